@@ -1,0 +1,27 @@
+"""A compiler from ternary-weight neural networks to streaming Verilog.
+
+The names in `__all__` are the public API. They load on first use, so that importing twncc costs
+nothing and only training and import load TensorFlow.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "CheckFailed": "errors",
+    "TwnccError": "errors",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'twncc' has no attribute {name!r}")
+    return getattr(import_module(f"twncc.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from twncc.cli import main
+
+main(prog_name="twncc")

@@ -1,0 +1,1 @@
+"""A ternary matrix in, a verified pipelined adder graph out."""

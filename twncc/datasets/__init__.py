@@ -1,0 +1,1 @@
+"""Frames and labels, from named sets and users' files."""

@@ -1,0 +1,1 @@
+"""The emitted folder: Verilog, manifest, project files and the C model."""

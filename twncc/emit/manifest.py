@@ -1,0 +1,103 @@
+"""manifest.json: what an emitted folder holds, and how to drive it."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+FILE_NAME = "manifest.json"
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Port(_Record):
+    """Beats of `lanes` values, lane 0 in the low bits."""
+
+    lanes: int
+    lane_bits: int
+    signed: bool
+
+
+class FramePort(Port):
+    beats: int
+    frac: int
+
+
+class Probe(Port):
+    """A layer's output stream: the top module's wires `<prefix>_data`, `_valid` and `_ready`."""
+
+    prefix: str
+    negated: tuple[int, ...] = ()
+    """Channels that carry minus the model's value, for a later `affine` to turn back."""
+
+
+class LayerEntry(_Record):
+    """One layer's module. Entries are in the hardware's order, which may differ from the file's."""
+
+    name: str
+    kind: str
+    covers: tuple[str, ...]
+    """The network's layers that the module computes, in order: an `affine` absorbs its `relu`."""
+    minimum: tuple[int, ...] = ()
+    """Channels where a pool takes the minimum, because it moved ahead of a negative scale."""
+    module: str
+    sources: tuple[str, ...]
+    shape: tuple[int, ...]
+    probe: Probe
+    clocks_per_position: float
+    """The average distance between output positions."""
+    form: str
+    digit_width: int | None
+    unshared_adders: int
+    adders: int
+    registers: int
+    multipliers: int
+    memory_bits: int
+    fifo_depths: tuple[int, ...]
+    estimated_luts: int
+
+
+class _Manifest(_Record):
+    format: Literal[1] = 1
+    top: str
+    sources: tuple[str, ...]
+    latency: int
+    files: tuple[str, ...] = ()
+    """Everything that `gen` wrote, and so may replace."""
+
+    def write(self, folder: Path) -> None:
+        (folder / FILE_NAME).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+class NetworkManifest(_Manifest):
+    kind: Literal["network"] = "network"
+    network: str
+    """A copy of the network, relative to the manifest."""
+    input: FramePort
+    output: FramePort
+    cycles_per_frame: int
+    warmup_frames: int
+    """From this frame on, counting from 0, the next ends exactly `cycles_per_frame` later."""
+    parallel_inputs: int
+    input_interval: int
+    estimated_luts: int
+    layers: tuple[LayerEntry, ...]
+
+
+class CoreManifest(_Manifest):
+    kind: Literal["matrix"] = "matrix"
+    matrix: str
+    """A copy of the matrix as a clean CSV, relative to the manifest."""
+    input: Port
+    output: Port
+    serial: bool
+    """Whether `lane_bits` is a digit rather than a word."""
+    unshared_adders: int
+    adders: int
+    registers: int
+    estimated_luts: int
+
+
+Manifest = NetworkManifest | CoreManifest

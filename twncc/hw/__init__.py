@@ -1,0 +1,1 @@
+"""Amaranth components that build what the schedule says."""

@@ -1,0 +1,20 @@
+"""The largest inputs that twncc takes. Past them it refuses before doing the work."""
+
+from twncc.errors import TwnccError
+
+MATRIX_ENTRIES = 1 << 24
+FRAME_POSITIONS = 1 << 20
+FRAME_VALUES = 1 << 24
+LAYERS = 1024
+KERNEL_SIZE = 1024
+FORMAT_BITS = 62
+TABLE_ENTRIES = 1 << 16
+INPUT_INTERVAL = 1 << 20
+# Amaranth cannot convert a module with more input bits than 65,534, control ports included.
+PORT_BITS = 65_500
+
+
+def check(value: int, limit: int, *, what: str) -> None:
+    """Refuse `value` above `limit`. `what` names the file or layer, then the quantity."""
+    if value > limit:
+        raise TwnccError(f"{what} is {value:,}; the limit is {limit:,}")

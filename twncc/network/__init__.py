@@ -1,0 +1,1 @@
+"""Networks as frozen values, and their files."""

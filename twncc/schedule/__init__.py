@@ -1,0 +1,1 @@
+"""Every hardware decision: rates, digits, widths, FIFO depths, cycles and area."""

@@ -1,0 +1,1 @@
+"""Simulators, Yosys and nextpnr, run on an emitted folder."""

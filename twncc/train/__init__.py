@@ -1,0 +1,1 @@
+"""Ternary Keras layers, training, and export to a network."""
