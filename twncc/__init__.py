@@ -12,6 +12,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "CheckFailed": "errors",
     "TwnccError": "errors",
+    "load_network": "api.network",
+    "run": "api.run",
+    "save_network": "network.save",
 }
 
 __all__ = sorted(_HOMES)

@@ -3,11 +3,21 @@
 from twncc.errors import TwnccError
 
 MATRIX_ENTRIES = 1 << 24
+NETWORK_WEIGHTS = 1 << 26
+CHANNELS = 1 << 16
 FRAME_POSITIONS = 1 << 20
 FRAME_VALUES = 1 << 24
 LAYERS = 1024
 KERNEL_SIZE = 1024
 FORMAT_BITS = 62
+FRACTION_BITS = 128
+# Weights and table entries are read as doubles, which hold integers exactly up to here.
+CONSTANT_BITS = 53
+ARITHMETIC_BITS = 64
+NAME_LENGTH = 200
+TOML_BYTES = 1 << 22
+DATA_BYTES = 1 << 31
+CLASSES = 1 << 16
 TABLE_ENTRIES = 1 << 16
 INPUT_INTERVAL = 1 << 20
 # Amaranth cannot convert a module with more input bits than 65,534, control ports included.

@@ -63,6 +63,8 @@ class Input:
     format: Format
     mean: float | tuple[float, ...] = 0.0
     scale: float | tuple[float, ...] = 1.0
+    channel_order: Literal["rgb", "bgr"] = "rgb"
+    """With "bgr" the host reverses each frame's channels before `mean` and `scale` apply."""
 
 
 @dataclass(frozen=True, eq=False)

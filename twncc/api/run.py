@@ -1,0 +1,106 @@
+"""Evaluating the integer model on a data set."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from twncc import limits
+from twncc.api.network import load_network
+from twncc.datasets.load import Dataset, Split, frames_for, load_dataset
+from twncc.datasets.split import Array
+from twncc.errors import TwnccError
+from twncc.files import PathLike, replacing
+from twncc.fixed import Ints
+from twncc.integer.model import batch_size, evaluate, quantize_input
+from twncc.network.check import check_network, within
+from twncc.network.layers import Network
+from twncc.progress import Progress, log, silent
+
+_READ_VALUES = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class RunResult:
+    """`output` has a row of integers per frame, each standing for a multiple of `2**-frac`.
+
+    `accuracy` is the share of frames whose first largest output is at their label, or None
+    without labels. `synthetic` says that the frames came from twncc's generator.
+    """
+
+    output: Ints
+    frac: int
+    accuracy: float | None
+    synthetic: bool
+
+
+def run(
+    network: Network | PathLike,
+    data: Array | PathLike,
+    *,
+    output: PathLike | None = None,
+    progress: Progress = silent,
+) -> RunResult:
+    """Compute exactly the integers that the hardware gives.
+
+    `network` is a network or its path. `data` is an array of real frames, or the name or path of
+    a data set, whose test split is used; a set without one is used whole, in order. With
+    `output`, the result is also written there as an npz file that holds the array `output`.
+    """
+    if isinstance(network, Network):
+        check_network(network)
+    else:
+        network = load_network(network)
+    if output is not None:
+        _check_output(Path(output), data)
+    if isinstance(data, np.ndarray):
+        dataset = Dataset(None, Split(np.atleast_1d(data), None))
+    else:
+        dataset = load_dataset(data)
+    rows = _evaluate(network, dataset.test, progress)
+    if output is not None:
+        with replacing(Path(output)) as draft, draft.open("wb") as file:
+            np.savez(file, output=rows)
+    accuracy = _accuracy(rows, dataset.test)
+    return RunResult(rows, network.tensors[-1].frac, accuracy, dataset.synthetic)
+
+
+def _check_output(path: Path, data: Array | PathLike) -> None:
+    if path.is_dir():
+        raise TwnccError(f"{path} is a folder; name a file for the output, such as out.npz")
+    if not path.exists():
+        return
+    if path.suffix.lower() in (".toml", ".csv", ".npy") or (
+        not isinstance(data, np.ndarray) and Path(data).exists() and path.samefile(data)
+    ):
+        raise TwnccError(f"{path} is no earlier result, and would be lost; name another .npz file")
+
+
+def _evaluate(network: Network, split: Split, progress: Progress) -> Ints:
+    first, last = network.tensors[0], network.tensors[-1]
+    limits.check(
+        8 * len(split) * last.size,
+        limits.DATA_BYTES,
+        what=f"{split.source}: the size in bytes of the output for {len(split):,} frames",
+    )
+    rows = np.empty((len(split), last.size), np.int64)
+    step = min(max(_READ_VALUES // first.size, 1), 64 * batch_size(network))
+    for start in range(0, len(split), step):
+        frames = frames_for(split, first.shape, slice(start, start + step))
+        with within(split.source):
+            x = quantize_input(network.input, frames)
+        rows[start : start + step] = evaluate(network, x).reshape(-1, last.size)
+        progress("Running the integer model", start + len(x), len(split))
+    return rows
+
+
+def _accuracy(rows: Ints, split: Split) -> float | None:
+    if split.y is None:
+        return None
+    if split.y.max() >= rows.shape[1]:
+        log.warning(
+            f"{split.source}: no accuracy is given, because the labels go up to {split.y.max()} "
+            f"and the network's outputs are numbered 0 to {rows.shape[1] - 1}"
+        )
+        return None
+    return float(np.mean(rows.argmax(axis=1) == split.y))

@@ -1,0 +1,134 @@
+"""Writing a network as network.toml and a CSV file per layer."""
+
+import re
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any, assert_never
+
+import numpy as np
+import tomli_w
+
+from twncc.errors import TwnccError
+from twncc.files import PathLike, staging
+from twncc.fixed import Format
+from twncc.network.check import check_network
+from twncc.network.layers import Affine, Conv, Dense, Input, Layer, MaxPool, Network, Relu, Table
+from twncc.network.matrix_file import write_matrix
+from twncc.network.schema import FILE_NAME, FORMAT
+
+
+def save_network(network: Network, folder: PathLike, *, force: bool = False) -> Path:
+    """Write `network` into `folder`, and return the path of its network.toml.
+
+    An existing network, or any other file that would be replaced, is refused unless `force` is
+    set. If writing fails, the folder keeps what it had.
+    """
+    folder = Path(folder)
+    check_network(network)
+    refuse_overwrite(folder, force=force)
+    with staging(folder, last=FILE_NAME) as scratch:
+        for name in write_network(network, scratch):
+            if (folder / name).exists() and not force:
+                raise TwnccError(f"{folder / name} exists; pass --force to replace it")
+    return folder / FILE_NAME
+
+
+def refuse_overwrite(folder: PathLike, *, force: bool) -> None:
+    """Refuse a folder that cannot take a new network. Call this before any long work."""
+    folder = Path(folder)
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise TwnccError(f"{nearest} is a file; a network needs a folder")
+    if (folder / FILE_NAME).exists() and not force:
+        raise TwnccError(
+            f"{folder / FILE_NAME} exists; pass --force to replace that network, "
+            "or -o to choose another folder"
+        )
+
+
+def write_network(network: Network, folder: Path) -> list[str]:
+    """Write the files straight into `folder`, and return their names, network.toml last."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files = []
+    text = _table({"format": FORMAT, "name": network.name})
+    text += "\n[input]\n" + _table(_input_keys(network.input))
+    for layer, name in zip(network.layers, _file_names(network), strict=True):
+        keys = {"kind": layer.kind, "name": layer.name, **_write_layer(layer, folder / name)}
+        text += "\n[[layer]]\n" + _table(keys)
+        if not isinstance(layer, Relu | MaxPool):
+            files.append(name)
+    (folder / FILE_NAME).write_text(text, encoding="utf-8", newline="\n")
+    return [*files, FILE_NAME]
+
+
+def _file_names(network: Network) -> Iterator[str]:
+    """A plain name per layer, distinct even where file names ignore case."""
+    taken = set()
+    for layer in network.layers:
+        stem = re.sub(r"[^A-Za-z0-9_-]+", "_", layer.name).strip("_-") or layer.kind
+        options = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
+        name = next(option for option in options if option.lower() not in taken)
+        taken.add(name.lower())
+        yield f"{name}.csv"
+
+
+def _write_layer(layer: Layer, path: Path) -> dict[str, Any]:
+    """Write the layer's numbers to `path`, if it has any, and return its keys."""
+    match layer:
+        case Conv() | Dense():
+            frac = layer.weight_frac
+            write_matrix(path, layer.weights * 2.0**-frac if frac else layer.weights)
+            keys: dict[str, Any] = {"weights": path.name}
+            if isinstance(layer, Conv):
+                stride = layer.stride if max(layer.stride) > 1 else None
+                keys |= {"kernel": layer.kernel, "stride": stride, "padding": layer.padding}
+            return keys | {"weight_frac": frac, "digit_width": layer.digit_width}
+        case Affine():
+            write_matrix(path, np.stack([layer.a, layer.b]))
+            return {
+                "coefficients": path.name,
+                "coefficient_frac": layer.coefficient_frac,
+                "rounding": layer.rounding,
+                **_format_keys(layer.format),
+            }
+        case Relu():
+            return {}
+        case MaxPool():
+            stride = layer.stride if layer.stride != layer.size else None
+            return {"size": layer.size, "stride": stride, "padding": layer.padding}
+        case Table():
+            write_matrix(path, layer.values[:, np.newaxis] * 2.0**-layer.format.frac)
+            return {"values": path.name, "first": layer.first, **_format_keys(layer.format)}
+    assert_never(layer)
+
+
+def _input_keys(input: Input) -> dict[str, Any]:
+    return {
+        "shape": input.shape,
+        **_format_keys(input.format),
+        "mean": None if input.mean == 0 else input.mean,
+        "scale": None if input.scale == 1 else input.scale,
+        "channel_order": None if input.channel_order == "rgb" else input.channel_order,
+    }
+
+
+def _format_keys(format: Format) -> dict[str, Any]:
+    return {
+        "bits": format.bits,
+        "frac": format.frac,
+        "signed": format.signed,
+        "narrow": format.narrow or None,
+    }
+
+
+def _table(keys: dict[str, Any]) -> str:
+    """A line per key that is not None."""
+    lines = []
+    for key, value in keys.items():
+        if isinstance(value, str):
+            lines.append(tomli_w.dumps({key: value}))
+        elif value is not None:
+            # tomli_w would spread a list over many lines, and knows no NumPy scalars.
+            lines.append(f"{key} = {str(np.asarray(value).tolist()).lower()}\n")
+    return "".join(lines)

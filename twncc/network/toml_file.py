@@ -1,0 +1,66 @@
+"""TOML tables checked against their keys, with messages in the file's own terms."""
+
+import json
+import tomllib
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from twncc import limits
+from twncc.errors import TwnccError
+
+
+class Keys(BaseModel):
+    """The keys of one table. A value is never converted to another type."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+_Keys = TypeVar("_Keys", bound=Keys)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The tables in a file. Errors do not name the file, which is left to the caller."""
+    try:
+        limits.check(path.stat().st_size, limits.TOML_BYTES, what="the size in bytes")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise TwnccError(error.strerror) from None
+    except UnicodeDecodeError:
+        raise TwnccError("not UTF-8 text; save it as UTF-8, which TOML requires") from None
+    except (ValueError, RecursionError) as error:
+        raise TwnccError(f"not valid TOML: {error}") from None
+
+
+def read_keys(keys: type[_Keys], table: Mapping[str, object]) -> _Keys:
+    """`table` as `keys`, or an error that names the first key at fault."""
+    for key in table:
+        if key not in keys.model_fields:
+            raise TwnccError(f"unknown key {key!r}; {suggest(key, keys.model_fields)}")
+    try:
+        return keys.model_validate(table)
+    except ValidationError as error:
+        faults = error.errors()
+    key = str(faults[0]["loc"][0])
+    if key not in table:
+        raise TwnccError(f"the key {key!r} is missing")
+    rules = dict.fromkeys(
+        ("a list of which each entry is " if isinstance(fault["loc"][-1], int) else "")
+        + fault["msg"].removeprefix("Input should be ").replace("dictionary", "table")
+        for fault in faults
+        if fault["loc"][0] == key
+    )
+    rule = " or ".join(rules).replace("a valid i", "an i").replace("a valid ", "a ")
+    found = json.dumps(table[key], default=str, ensure_ascii=False)
+    raise TwnccError(f"{key} is {found[:60]}; it must be {rule}")
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The nearest of `known` to a mistyped `word`, or else all of them."""
+    choices = list(known)
+    for nearest in get_close_matches(word.lower(), choices, n=1):
+        return f"did you mean {nearest!r}?"
+    return f"the choices are {', '.join(choices)}"
