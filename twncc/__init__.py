@@ -12,6 +12,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "CheckFailed": "errors",
     "TwnccError": "errors",
+    "TernaryConv1D": "train.layers",
+    "TernaryConv2D": "train.layers",
+    "TernaryDense": "train.layers",
+    "train_network": "api.train",
+    "trinarize": "train.layers",
     "load_network": "api.network",
     "run": "api.run",
     "save_network": "network.save",

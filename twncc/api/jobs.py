@@ -1,0 +1,80 @@
+"""Running independent jobs on local cores or on a Dask cluster."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from twncc.errors import TwnccError
+
+Result = TypeVar("Result")
+
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 600
+
+
+def run_jobs(
+    function: Callable[..., Result],
+    argument_tuples: Iterable[Sequence[Any]],
+    *,
+    cluster: str | None = None,
+    jobs: int | None = None,
+) -> Iterator[tuple[int, Result]]:
+    """Yield the index and result of each call as it finishes. A job's error is raised here.
+
+    Calls start in order, on the Dask scheduler at the address `cluster`, or else in `jobs` local
+    processes (default: one per core; one means this process). Arguments and results travel by
+    value, so a job that opens no path of the caller's needs no shared file system.
+    """
+    if jobs is not None and jobs < 1:
+        raise TwnccError(f"jobs is {jobs}; it must be at least 1")
+    calls = list(argument_tuples)
+    if not calls:
+        return iter(())
+    if cluster is not None:
+        return _on_cluster(function, calls, address=cluster)
+    return _locally(function, calls, jobs=jobs)
+
+
+def _numbered(index: int, function: Callable[..., Result], *arguments: Any) -> tuple[int, Result]:
+    return index, function(*arguments)
+
+
+def _locally(
+    function: Callable[..., Result], calls: Sequence[Sequence[Any]], *, jobs: int | None
+) -> Iterator[tuple[int, Result]]:
+    from concurrent.futures.process import BrokenProcessPool
+
+    import joblib
+
+    count = min(jobs or joblib.cpu_count(), len(calls))
+    parallel = joblib.Parallel(count, return_as="generator_unordered", batch_size=1)
+    try:
+        yield from parallel(
+            joblib.delayed(_numbered)(index, function, *call) for index, call in enumerate(calls)
+        )
+    except BrokenProcessPool:
+        raise TwnccError("a worker was killed, most likely for memory; run fewer jobs") from None
+
+
+def _on_cluster(
+    function: Callable[..., Result], calls: Sequence[Sequence[Any]], *, address: str
+) -> Iterator[tuple[int, Result]]:
+    try:
+        import distributed
+    except ImportError:
+        raise TwnccError("--cluster needs Dask: pip install 'twncc[cluster]'") from None
+    dask: Any = distributed  # Its functions carry no annotations.
+    try:
+        client = dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise TwnccError(f"no Dask scheduler answers at {address!r}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+            futures = [
+                client.submit(_numbered, index, function, *call, pure=False, priority=-index)
+                for index, call in enumerate(calls)
+            ]
+            for future in dask.as_completed(futures, loop=client.loop):
+                yield future.result()
+        except (TimeoutError, dask.KilledWorker, dask.CancelledError) as error:
+            raise TwnccError(f"the cluster at {address!r} failed: {error}") from None

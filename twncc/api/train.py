@@ -1,0 +1,120 @@
+"""Training a ternary network and saving it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from twncc.datasets.load import DEFAULT, frames_for, load_dataset
+from twncc.errors import TwnccError
+from twncc.files import PathLike
+from twncc.fixed import Format
+from twncc.network.layers import Affine, Network, Weighted
+from twncc.network.save import refuse_overwrite, save_network
+from twncc.progress import Progress, log, silent
+from twncc.train.architecture import Architecture, read_architecture
+from twncc.train.job import integer_accuracy, train
+
+
+@dataclass(frozen=True)
+class TrainedLayer:
+    """A weighted layer: `sparsity` is its share of zeros, `format` that of its activation."""
+
+    name: str
+    inputs: int
+    outputs: int
+    nu: float | None
+    sparsity: float
+    format: Format
+
+
+@dataclass(frozen=True, eq=False)
+class TrainResult:
+    """The network and the path of its network.toml, with its scores on `frames` held-out frames.
+
+    `accuracy` is that of the integer model and `float_accuracy` that of the Keras model; both are
+    None if those frames have no labels. `synthetic` says that twncc generated the data.
+    """
+
+    network: Network
+    path: Path
+    layers: tuple[TrainedLayer, ...]
+    accuracy: float | None
+    float_accuracy: float | None
+    frames: int
+    synthetic: bool
+
+
+def train_network(
+    output: PathLike = ".",
+    *,
+    data: PathLike = DEFAULT,
+    arch: PathLike | None = None,
+    nu: float | None = None,
+    act_bits: int | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    force: bool = False,
+    progress: Progress = silent,
+) -> TrainResult:
+    """Train a ternary classifier, and write it into the folder `output`.
+
+    `data` is a data set's name or path, and `arch` a preset's name or an architecture file. `nu`,
+    `act_bits` and `epochs` replace that architecture's top-level values. The same arguments give
+    the same files on one machine, and an interrupted run resumes from its last epoch. An existing
+    network is refused before training starts, unless `force` is set.
+    """
+    refuse_overwrite(output, force=force)
+    check_seed(seed)
+    dataset = load_dataset(data, training=True)
+    assert dataset.train is not None
+    architecture = read_architecture(arch, dataset.train, nu=nu, act_bits=act_bits, epochs=epochs)
+    frames_for(dataset.test, architecture.shape, slice(0, 1))
+    if not force:
+        _refuse_stray_files(Path(output), architecture)
+    trained = train(
+        architecture, dataset.train, held_out=dataset.test, seed=seed, progress=progress
+    )
+    accuracy = integer_accuracy(trained.network, dataset.test)
+    layers = _summarise(trained.network, architecture)
+    for layer in layers:
+        if layer.sparsity == 1:
+            log.warning(f"{layer.name} has no weight left; lower nu")
+    return TrainResult(
+        trained.network,
+        save_network(trained.network, output, force=force),
+        layers,
+        accuracy,
+        trained.float_accuracy,
+        len(dataset.test),
+        dataset.synthetic,
+    )
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 1 << 31:
+        raise TwnccError(f"seed is {seed}; it must be from 0 to {(1 << 31) - 1:,}")
+
+
+def _refuse_stray_files(folder: Path, architecture: Architecture) -> None:
+    """Saving would refuse these too, but only after the training."""
+    for block in architecture.blocks:
+        for name in (block.name, block.affine_name):
+            if (path := folder / f"{name}.csv").exists():
+                raise TwnccError(f"{path} exists; pass --force to replace it")
+
+
+def _summarise(network: Network, architecture: Architecture) -> tuple[TrainedLayer, ...]:
+    weights = {each.name: each.weights for each in network.layers if isinstance(each, Weighted)}
+    formats = {each.name: each.format for each in network.layers if isinstance(each, Affine)}
+    return tuple(
+        TrainedLayer(
+            block.name,
+            len(weights[block.name]),
+            block.outputs,
+            block.nu,
+            float(np.mean(weights[block.name] == 0)),
+            formats[block.affine_name],
+        )
+        for block in architecture.blocks
+    )

@@ -1,0 +1,90 @@
+"""`twncc train`."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from twncc.cli.console import Outcome, reported, table
+
+
+def training_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that `sweep` shares."""
+    options = (
+        click.option(
+            "--data",
+            default="mnist5k",
+            metavar="NAME|PATH",
+            help="A data set's name, an npz or HDF5 file, or a folder of IDX files or of images "
+            "by class.  [default: 5,000 MNIST digits]",
+        ),
+        click.option(
+            "--arch",
+            metavar="NAME|FILE",
+            help="An architecture file, or a preset: default, mlp, lenet, vgg7 or radio.",
+        ),
+        click.option("--epochs", type=int, help="Passes over the data.  [default: the arch's]"),
+        click.option("--seed", type=int, default=0, help="The same seed gives the same files."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command("train")
+@click.option(
+    "--nu",
+    type=float,
+    help="Weights below nu * mean|w| become zero, so a larger nu gives fewer adders. The first "
+    "and last layers keep 0.7.  [default: 1.3]",
+)
+@click.option(
+    "--act-bits",
+    type=int,
+    metavar="1..8",
+    help="Train activations at this width.  [default: 8 bits, calibrated after training]",
+)
+@training_options
+@click.option("-o", "--output", default=".", metavar="DIR", help="Where to write the network.")
+@click.option("--force", is_flag=True, help="Replace a network that is already there.")
+@reported
+def command(**options: Any) -> Outcome:
+    """Train a ternary network, and write network.toml and its CSV files.
+
+    If it is interrupted, the same command resumes from the last whole epoch.
+    """
+    from twncc.api.train import train_network
+
+    result = train_network(**options)
+    lines = [
+        table(
+            ("layer", "weights", "nu", "zeros", "activation"),
+            (
+                (
+                    layer.name,
+                    f"{layer.inputs} x {layer.outputs}",
+                    layer.nu,
+                    f"{layer.sparsity:.1%}",
+                    layer.format,
+                )
+                for layer in result.layers
+            ),
+        )
+    ]
+    if result.accuracy is not None:
+        frames = "synthetic frames" if result.synthetic else "frames"
+        lines.append(
+            f"Accuracy on {result.frames:,} held-out {frames}: "
+            f"float {result.float_accuracy:.2%}, integer {result.accuracy:.2%}"
+        )
+    lines.append(f"Wrote {result.path}")
+    data = {
+        "network": result.path,
+        "accuracy": result.accuracy,
+        "float_accuracy": result.float_accuracy,
+        "frames": result.frames,
+        "synthetic": result.synthetic,
+        "layers": [asdict(layer) for layer in result.layers],
+    }
+    return Outcome(data, "\n".join(lines))

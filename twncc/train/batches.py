@@ -1,0 +1,72 @@
+"""Frames from a split: shuffled and augmented for training, sampled, or in order."""
+
+import hashlib
+from collections.abc import Iterator
+from math import prod
+
+import numpy as np
+
+from twncc.datasets.load import Split, frames_for
+from twncc.datasets.split import Array
+from twncc.errors import TwnccError
+from twncc.fixed import Ints, Reals
+from twncc.train.schema import Recipe
+
+_VALUES_AT_ONCE = 1 << 18
+
+
+def batch_count(data: Split, recipe: Recipe) -> int:
+    return max(len(data) // recipe.batch_size, 1)
+
+
+def batches(
+    data: Split, recipe: Recipe, *, shape: tuple[int, ...], random: np.random.Generator
+) -> Iterator[tuple[Array, Ints]]:
+    """One epoch. The few frames that would make a short batch wait for another shuffle."""
+    assert data.y is not None
+    order = random.permutation(len(data))
+    for index in range(batch_count(data, recipe)):
+        chosen = order[index * recipe.batch_size : (index + 1) * recipe.batch_size]
+        x = frames_for(data, shape, chosen)
+        if len(shape) == 3:
+            x = augment(x, shift=recipe.shift, flip=recipe.flip, random=random)
+        yield x.astype(np.float32), data.y[chosen]
+
+
+def augment(images: Array, *, shift: float, flip: bool, random: np.random.Generator) -> Array:
+    """Move each image by up to `shift` of its side, repeating its edge, and mirror half."""
+
+    def sources(size: int) -> Ints:
+        reach = int(size * shift)
+        moves = random.integers(-reach, reach + 1, (len(images), 1))
+        return np.clip(np.arange(size) + moves, 0, size - 1)
+
+    rows, columns = sources(images.shape[1]), sources(images.shape[2])
+    if flip:
+        columns = np.where(random.random((len(images), 1)) < 0.5, columns[:, ::-1], columns)
+    return images[np.arange(len(images))[:, None, None], rows[:, :, None], columns[:, None, :]]
+
+
+def sample(data: Split, *, shape: tuple[int, ...], count: int = 500) -> Reals:
+    """Up to `count` frames, the same on every call, and fewer if they are large."""
+    count = min(count, max(2 * _VALUES_AT_ONCE // prod(shape), 16))
+    chosen = np.random.default_rng(0).permutation(len(data))[:count]
+    frames = frames_for(data, shape, chosen).astype(np.float64)
+    if not np.isfinite(frames).all():
+        raise TwnccError(f"{data.source}: a frame holds NaN or infinity")
+    return frames
+
+
+def in_order(data: Split, *, shape: tuple[int, ...]) -> Iterator[Array]:
+    step = max(_VALUES_AT_ONCE // prod(shape), 1)
+    for start in range(0, len(data), step):
+        yield frames_for(data, shape, slice(start, start + step))
+
+
+def fingerprint(data: Split) -> str:
+    """Tells one split from another. Of frames that stay on disk, it reads only a sample."""
+    frames = data.x if isinstance(data.x, np.ndarray) else sample(data, shape=data.x.shape[1:])
+    digest = hashlib.sha256(repr((data.x.shape, frames.dtype)).encode())
+    digest.update(np.ascontiguousarray(frames).data)
+    digest.update(np.ascontiguousarray(data.y).data)
+    return digest.hexdigest()

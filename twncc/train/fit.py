@@ -1,0 +1,96 @@
+"""The training loop, for any Keras classifier."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from twncc.datasets.load import Split
+from twncc.errors import TwnccError
+from twncc.fixed import Ints
+from twncc.progress import Progress, log, silent
+from twncc.train.batches import batch_count, batches, fingerprint, in_order
+from twncc.train.checkpoint import Checkpoint
+from twncc.train.schema import Recipe
+
+_SETTLING_STEPS = 40
+
+
+def fit(
+    model: Any,
+    data: Split,
+    recipe: Recipe,
+    *,
+    seed: int = 0,
+    from_logits: bool = True,
+    progress: Progress = silent,
+) -> None:
+    """Train `model` in place on raw labelled frames: Adam, with cosine decay to zero.
+
+    Each epoch leaves a checkpoint, from which the same call resumes to the same result.
+    """
+    tf.config.experimental.enable_op_determinism()
+    for device in tf.config.list_logical_devices("GPU")[:1]:
+        log.info(f"training on {device.name}")
+    shape = tuple(model.inputs[0].shape[1:])
+    per_epoch = batch_count(data, recipe)
+    total = per_epoch * recipe.epochs
+    optimizer = keras.optimizers.Adam(
+        keras.optimizers.schedules.CosineDecay(recipe.learning_rate, total),
+        weight_decay=recipe.weight_decay or None,
+    )
+    optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
+    optimizer.build(model.trainable_variables)
+    step = _step(model, optimizer, shape=shape, from_logits=from_logits)
+    checkpoint = Checkpoint(
+        [*model.variables, *optimizer.variables],
+        settings=(_describe(model), fingerprint(data), recipe, seed),
+    )
+    start = checkpoint.restore()
+    if start:
+        log.info(f"resuming after epoch {start} of {recipe.epochs}")
+    for epoch in range(start, recipe.epochs):
+        random = np.random.default_rng([seed, epoch])
+        for index, (x, y) in enumerate(batches(data, recipe, shape=shape, random=random)):
+            loss = float(step(x, y))
+            if not np.isfinite(loss):
+                checkpoint.remove()
+                raise TwnccError(
+                    f"training diverged in epoch {epoch + 1}; lower the learning_rate, "
+                    "and check the data for NaN and infinity"
+                )
+            progress("Training", epoch * per_epoch + index + 1, total)
+        checkpoint.save(epoch + 1)
+    # The rate is now zero, so these steps only let batch-norm's averages catch up with the final
+    # weights, on frames as the hardware will see them.
+    random = np.random.default_rng([seed, recipe.epochs])
+    plain = Recipe(batch_size=recipe.batch_size)
+    while int(optimizer.iterations) < total + _SETTLING_STEPS:
+        step(*next(batches(data, plain, shape=shape, random=random)))
+    checkpoint.remove()
+
+
+def predict_classes(model: Any, data: Split) -> Ints:
+    forward = tf.function(lambda x: model(x, training=False), reduce_retracing=True)
+    shape = tuple(model.inputs[0].shape[1:])
+    scores = (forward(x.astype(np.float32)) for x in in_order(data, shape=shape))
+    return np.concatenate([np.argmax(each, axis=-1) for each in scores])
+
+
+def _step(model: Any, optimizer: Any, *, shape: tuple[int, ...], from_logits: bool) -> Any:
+    def step(x: Any, y: Any) -> Any:
+        with tf.GradientTape() as tape:
+            scores = model(x, training=True)
+            losses = keras.losses.sparse_categorical_crossentropy(y, scores, from_logits)
+            loss = tf.add_n([tf.reduce_mean(losses), *model.losses])
+        optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
+        return loss
+
+    signature = [tf.TensorSpec((None, *shape), tf.float32), tf.TensorSpec((None,), tf.int64)]
+    return tf.function(step, input_signature=signature)
+
+
+def _describe(model: Any) -> list[tuple[str, dict[str, Any]]]:
+    """The layers' settings, without the names that Keras numbers anew in each process."""
+    return [(type(layer).__name__, {**layer.get_config(), "name": ""}) for layer in model.layers]
