@@ -9,6 +9,7 @@ FRAME_POSITIONS = 1 << 20
 FRAME_VALUES = 1 << 24
 LAYERS = 1024
 KERNEL_SIZE = 1024
+GRAPH_DEPTH = 1024
 FORMAT_BITS = 62
 FRACTION_BITS = 128
 # Weights and table entries are read as doubles, which hold integers exactly up to here.

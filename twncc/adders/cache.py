@@ -1,0 +1,42 @@
+"""Adder graphs kept on disk under the content of their matrix."""
+
+import hashlib
+from contextlib import suppress
+
+import numpy as np
+
+from twncc.adders.graph import AdderGraph
+from twncc.adders.oplist import read_ops, write_ops
+from twncc.adders.search import METHOD, find_graph
+from twncc.errors import TwnccError
+from twncc.files import cache_folder
+from twncc.fixed import Ints
+from twncc.progress import Progress, log, silent
+
+
+def cached_graph(
+    matrix: Ints,
+    *,
+    effort: str = "default",
+    max_depth: int | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> AdderGraph:
+    """What `find_graph` gives, searched for only once.
+
+    An entry is proved against the matrix before it is used, and appears whole or not at all, so
+    a damaged one is rebuilt and runs can share the cache with no lock.
+    """
+    key = hashlib.sha256(repr((METHOD, matrix.shape, effort, max_depth, seed)).encode())
+    key.update(matrix.astype(np.int64).tobytes())
+    name = f"{key.hexdigest()}.ops.csv"
+    with suppress(TwnccError, OSError):
+        graph = read_ops(cache_folder("graphs") / name)
+        if graph.computes(matrix):
+            return graph
+    graph = find_graph(matrix, effort=effort, max_depth=max_depth, seed=seed, progress=progress)
+    try:
+        write_ops(cache_folder("graphs") / name, graph)
+    except OSError as error:
+        log.warning("the adder graph was not cached: %s", error)
+    return graph
