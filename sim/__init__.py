@@ -1,1 +1,1 @@
-"""The test benches. They read an emitted folder and do not import twncc."""
+"""A cocotb bench for a design written by twncc. It needs only the manifest and the vectors."""

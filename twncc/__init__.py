@@ -12,11 +12,13 @@ __version__ = "0.1.0"
 _HOMES = {
     "CheckFailed": "errors",
     "TwnccError": "errors",
+    "simulate": "api.sim",
     "TernaryConv1D": "train.layers",
     "TernaryConv2D": "train.layers",
     "TernaryDense": "train.layers",
     "train_network": "api.train",
     "trinarize": "train.layers",
+    "generate": "api.gen",
     "load_network": "api.network",
     "run": "api.run",
     "save_network": "network.save",

@@ -3,6 +3,8 @@
 from twncc.errors import TwnccError
 
 MATRIX_ENTRIES = 1 << 24
+MATRIX_ROWS = 1 << 18
+LINE_LENGTH = 1 << 22
 NETWORK_WEIGHTS = 1 << 26
 CHANNELS = 1 << 16
 FRAME_POSITIONS = 1 << 20
@@ -18,9 +20,11 @@ ARITHMETIC_BITS = 64
 NAME_LENGTH = 200
 TOML_BYTES = 1 << 22
 DATA_BYTES = 1 << 31
+DATA_FRAMES = 1 << 24
 CLASSES = 1 << 16
 TABLE_ENTRIES = 1 << 16
 INPUT_INTERVAL = 1 << 20
+SIMULATED_VALUES = 1 << 27
 # Amaranth cannot convert a module with more input bits than 65,534, control ports included.
 PORT_BITS = 65_500
 

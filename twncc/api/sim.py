@@ -1,0 +1,221 @@
+"""Checking an emitted design against the integer model."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from twncc.emit.manifest import Manifest, NetworkManifest
+from twncc.errors import CheckFailed, TwnccError
+from twncc.files import PathLike, replacing
+from twncc.fixed import Ints
+from twncc.progress import Progress, silent
+from twncc.sim.check import Failure, Record, WrongValue, timing
+from twncc.sim.design import Design
+from twncc.sim.pauses import PATTERNS, Run, patterns_of, plan
+from twncc.tools.drivers import play
+from twncc.tools.folder import read_manifest
+from twncc.tools.icarus import build_icarus
+from twncc.tools.locate import Mismatch, at_output, in_layers, watching
+from twncc.tools.stimulus import Stimulus, write_stimulus
+from twncc.tools.verilator import build_verilator
+
+_CLOCKS_WORTH_OPTIMISING = 1_000_000
+
+
+@dataclass(frozen=True)
+class Played:
+    """What was streamed with one pattern of pauses."""
+
+    pauses: str
+    frames: int
+    clocks: int
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """The result of `simulate`.
+
+    `cycles_per_frame` and `latency` are measured where a run had no pauses, and `accuracy` where
+    the data has labels. `outputs` is what a network's Verilog gave, a row for each of the `frames`.
+    """
+
+    top: str
+    simulator: str
+    driver: str
+    data: str | None
+    seed: int
+    frames: int
+    passed: bool
+    accuracy: float | None
+    cycles_per_frame: int | None
+    latency: int | None
+    runs: tuple[Played, ...]
+    failure: str | None
+    mismatch: Mismatch | None
+    waves: str | None
+    outputs: Ints | None = field(repr=False, compare=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """The object in sim.json: all but `outputs`."""
+        fields = asdict(replace(self, outputs=None))
+        del fields["outputs"]
+        return fields
+
+
+class SimulationFailed(CheckFailed):
+    """The Verilog is wrong. `result` has the details."""
+
+    def __init__(self, message: str, result: Simulation | None = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+def simulate(
+    folder: PathLike = "rtl",
+    *,
+    data: PathLike | None = None,
+    frames: int | None = None,
+    simulator: Literal["verilator", "icarus"] = "verilator",
+    driver: Literal["cocotb", "compiled"] = "cocotb",
+    pauses: str | Sequence[str] = ("none", "random"),
+    seed: int = 0,
+    waves: bool = False,
+    progress: Progress = silent,
+) -> Simulation:
+    """Stream frames through the design in `folder`, and compare it with the integer model.
+
+    The frames are the first `frames` of `data`'s test split (100 by default), or else random ones
+    from `seed`. `pauses` is `"all"`, or some of `none`, `random`, `slow-source`, `one-idle`,
+    `slow-sink`, `stopped-sink`, `waiting-sink` and `reset`. The first pattern streams every frame,
+    and the others as many as they need to fill the pipeline. The `compiled` driver makes the same
+    checks as the cocotb bench and is for long runs. `waves` keeps a trace as waves.vcd.
+
+    The result is also saved as sim.json. If a value, a handshake or the timing is wrong, this
+    raises `CheckFailed`, which has the result as its `result`.
+    """
+    _check_options(frames=frames, simulator=simulator, driver=driver, seed=seed)
+    folder = Path(folder)
+    manifest = read_manifest(folder)
+    cocotb = driver == "cocotb"
+    with tempfile.TemporaryDirectory(prefix="twncc-") as name:
+        job = Path(name)
+        manifest.write(job)
+        stimulus = write_stimulus(
+            folder, manifest, job, data=data, frames=frames, seed=seed, progress=progress
+        )
+        design = Design.read(job)
+        runs = plan(design, _patterns(pauses, design), frames=len(stimulus.x), seed=seed)
+        if simulator == "icarus":
+            command = build_icarus(folder, manifest, waves=waves)
+        else:
+            clocks = sum(run.frames for run in runs) * design.cycles_per_frame
+            optimise = not cocotb and clocks > _CLOCKS_WORTH_OPTIMISING
+            command = build_verilator(
+                folder, manifest, cocotb=cocotb, optimise=optimise, waves=waves, progress=progress
+            )
+        launch = partial(play, command, design, top=manifest.top, cocotb=cocotb, progress=progress)
+        records, failure = launch(runs, task="Simulating")
+        runs = runs[: len(records)]
+        if waves:
+            with replacing(folder / "waves.vcd") as draft:
+                shutil.move(job / "waves.vcd", draft)
+        mismatch = None
+        if isinstance(failure, WrongValue):
+            mismatch = _locate(manifest, design, stimulus, runs, failure, launch)
+
+    # A run that is cut short only prepares the next one's reset.
+    whole = [pair for pair in zip(runs, records, strict=True) if not pair[0].cut]
+    played = [
+        Played(run.pattern, run.frames, record.clocks, not (failure and record is records[-1]))
+        for run, record in whole
+    ]
+    timings = [
+        timing(design, record)
+        for (run, record), each in zip(whole, played, strict=True)
+        if run.pattern == "none" and each.passed
+    ]
+    cycles_per_frame, latency = timings[0] if timings else (None, None)
+    outputs = accuracy = None
+    if stimulus.network and not failure:
+        outputs = _outputs(design, whole[0][1])[: len(stimulus.x)]
+        if stimulus.labels is not None:
+            accuracy = float(np.mean(outputs.argmax(axis=1) == stimulus.labels))
+    result = Simulation(
+        top=manifest.top,
+        simulator=simulator,
+        driver=driver,
+        data=None if data is None else str(data),
+        seed=seed,
+        frames=len(stimulus.x),
+        passed=failure is None,
+        accuracy=accuracy,
+        cycles_per_frame=cycles_per_frame,
+        latency=latency,
+        runs=tuple(played),
+        failure=f"{mismatch or failure} (pauses: {runs[-1].pattern})" if failure else None,
+        mismatch=mismatch,
+        waves=str(folder / "waves.vcd") if waves else None,
+        outputs=outputs,
+    )
+    with replacing(folder / "sim.json") as draft:
+        draft.write_text(json.dumps(result.to_json(), indent=2) + "\n", encoding="utf-8")
+    if result.failure:
+        raise SimulationFailed(result.failure, result)
+    return result
+
+
+def _check_options(*, frames: int | None, simulator: str, driver: str, seed: int) -> None:
+    if simulator not in ("verilator", "icarus"):
+        raise TwnccError(f"the simulator is {simulator!r}; choose verilator or icarus")
+    if driver not in ("cocotb", "compiled"):
+        raise TwnccError(f"the driver is {driver!r}; choose cocotb or compiled")
+    if (simulator, driver) == ("icarus", "compiled"):
+        raise TwnccError("the compiled driver needs Verilator; with Icarus, use the cocotb driver")
+    if frames is not None and frames < 1:
+        raise TwnccError(f"--frames is {frames}; it must be at least 1")
+    if seed < 0:
+        raise TwnccError(f"--seed is {seed}; it must not be negative")
+
+
+def _patterns(pauses: str | Sequence[str], design: Design) -> Sequence[str]:
+    known = patterns_of(design)
+    listed = [pauses] if isinstance(pauses, str) else pauses
+    names = [name.strip() for each in listed for name in each.split(",")]
+    for name in names or [""]:
+        if name not in (*known, "all"):
+            problem = "does not apply to a matrix core" if name in PATTERNS else "is unknown"
+            raise TwnccError(
+                f"--pauses: {name!r} {problem}; choose all, or from {', '.join(known)}"
+            )
+    return known if "all" in names else list(dict.fromkeys(names))
+
+
+def _locate(
+    manifest: Manifest,
+    design: Design,
+    stimulus: Stimulus,
+    runs: Sequence[Run],
+    wrong: WrongValue,
+    launch: Callable[..., tuple[list[Record], Failure | None]],
+) -> Mismatch:
+    if not (isinstance(manifest, NetworkManifest) and stimulus.network):
+        digits = [design.output.beats] if design.kind == "serial" else []
+        return at_output(design, wrong, shape=[*digits, design.output.lanes])
+    # Recording layers is slow, so it waits for a failure. Earlier runs may have left its cause.
+    run = watching(design, runs[-1], wrong)
+    records, _ = launch([*runs[:-1], run], task="Looking for the first wrong layer")
+    inside = in_layers(stimulus.network, manifest, stimulus.x, run, records[-1])
+    return inside or at_output(design, wrong, shape=stimulus.network.tensors[-1].shape)
+
+
+def _outputs(design: Design, record: Record) -> Ints:
+    beats = [design.output.parse(data) for _, _, ready, _, data in record.samples if ready]
+    return np.array(beats, dtype=np.int64).reshape(-1, design.output.beats * design.output.lanes)

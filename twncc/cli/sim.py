@@ -1,0 +1,87 @@
+"""twncc sim"""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from twncc.cli.console import Outcome, reported, table
+
+if TYPE_CHECKING:
+    from twncc.api.sim import Simulation
+
+
+@click.command("sim")
+@click.argument("folder", default="rtl", metavar="[DIR]", type=click.Path())
+@click.option(
+    "--data",
+    metavar="NAME|PATH",
+    help="Stream this data set's test frames, such as mnist5k's, instead of random ones.",
+)
+@click.option(
+    "--frames", type=int, metavar="N", help="How many.  [default: 100 of --data, or 12 random]"
+)
+@click.option(
+    "--pauses",
+    default=["none,random"],
+    multiple=True,
+    metavar="NAMES",
+    show_default=True,
+    help="all, or any of none, random, slow-source, one-idle, slow-sink, stopped-sink, "
+    "waiting-sink and reset, parted by commas.",
+)
+@click.option(
+    "--simulator",
+    type=click.Choice(["verilator", "icarus"]),
+    default="verilator",
+    show_default=True,
+    help="Icarus starts at once, but is much slower.",
+)
+@click.option(
+    "--driver",
+    type=click.Choice(["cocotb", "compiled"]),
+    default="cocotb",
+    show_default=True,
+    help="The compiled driver makes the same checks, and is for long runs on Verilator.",
+)
+@click.option("--seed", default=0, show_default=True, help="For random frames and pauses.")
+@click.option("--waves", is_flag=True, help="Keep a trace as DIR/waves.vcd.")
+@reported
+def command(folder: str, **options: Any) -> Outcome:
+    """Check the Verilog in DIR (default: rtl) against the integer model."""
+    from twncc.api.sim import SimulationFailed, simulate
+
+    try:
+        result = simulate(folder, **options)
+    except SimulationFailed as failure:
+        assert failure.result is not None
+        result = failure.result
+    return Outcome(result.to_json(), describe(result), passed=result.passed)
+
+
+def describe(result: "Simulation") -> str:
+    frames = f"frames of {result.data}" if result.data else "random frames"
+    driver = "cocotb" if result.driver == "cocotb" else "the compiled driver"
+    rows = [
+        (run.pauses, run.frames, run.clocks, "pass" if run.passed else "FAIL")
+        for run in result.runs
+    ]
+    lines = [
+        f"{result.top}: {result.frames:,} {frames}, under {driver} and {result.simulator.title()}",
+        "",
+        table(["pauses", "frames", "clocks", "result"], rows),
+        "",
+        f"FAILED: {result.failure}"
+        if result.failure
+        else "Every output equals the integer model's.",
+    ]
+    if result.accuracy is not None:
+        right = round(result.accuracy * result.frames)
+        lines.append(f"Accuracy: {result.accuracy:.2%} ({right:,} of {result.frames:,})")
+    if result.latency is not None:
+        lines.append(f"Cycles per frame: {result.cycles_per_frame:,}")
+        lines.append(f"Latency: {result.latency:,} cycles")
+    if result.passed and result.data is None and result.outputs is not None:
+        lines.append("Pass --data, such as mnist5k, to stream real frames and measure accuracy.")
+    if result.waves:
+        lines.append(f"Wrote {result.waves}")
+    return "\n".join(lines)

@@ -1,0 +1,98 @@
+"""Which files of a folder `gen` wrote, and so may replace."""
+
+import filecmp
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from twncc.emit.manifest import FILE_NAME
+from twncc.errors import TwnccError
+from twncc.files import PathLike, staging
+from twncc.progress import log
+
+_RESULTS = ("sim.json", "synth.json", "waves.vcd")
+"""What other commands save about a design, and a new design makes stale."""
+_COMMON = ("Makefile", "README.md")
+_SIGNATURE = b"Written by twncc gen"
+
+
+@contextmanager
+def emitting(folder: PathLike, *, project: bool = True) -> Iterator[Path]:
+    """Yield a scratch folder whose files replace the design in `folder` when the block ends.
+
+    Nothing is replaced or removed but what the folder's manifest lists, and stale results. Files
+    that come without a manifest get one that only lists them. `project` is false where the block
+    writes no README or Makefile, as for the C model alone.
+    """
+    folder = Path(folder)
+    if folder.exists() and not folder.is_dir():
+        raise TwnccError(f"{folder} is a file; the output must be a folder")
+    owned = _owned(folder)
+    # Said now, and not after minutes of work, since this is what a wrong -o usually hits.
+    for path in (folder / name for name in _COMMON if project and name not in owned):
+        if path.is_file() and _SIGNATURE not in path.read_bytes():
+            raise _in_the_way(path)
+    stale = [name for name in (*sorted(owned), *_RESULTS) if owned and (folder / name).is_file()]
+    with staging(folder, last=FILE_NAME, obsolete=stale) as scratch:
+        yield scratch
+        if not (scratch / FILE_NAME).exists():
+            index = {"format": 1, "kind": "c", "files": list_files(scratch)}
+            (scratch / FILE_NAME).write_text(json.dumps(index, indent=2) + "\n", encoding="utf-8")
+        written = list_files(scratch)
+        for name in written:
+            _check_replaceable(folder, name, owned=owned, replacement=scratch / name)
+    removed = [name for name in stale if name not in written]
+    if sources := [name for name in removed if name.endswith(".v")]:
+        log.info(f"removed the earlier design's {', '.join(sources)} from {folder}")
+    for name in removed:
+        for parent in Path(name).parents[:-1]:
+            with suppress(OSError):
+                (folder / parent).rmdir()
+
+
+def list_files(folder: Path) -> list[str]:
+    """The files in `folder` and its manifest, as a manifest names them."""
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return sorted({FILE_NAME, *(path.as_posix() for path in paths)})
+
+
+def is_inside(folder: Path, name: str) -> bool:
+    """Whether the relative path `name` stays in `folder`, even where links are followed."""
+    if "\0" in name or Path(name).is_absolute() or ".." in Path(name).parts:
+        return False
+    return Path(os.path.realpath(folder / name)).is_relative_to(os.path.realpath(folder))
+
+
+def _owned(folder: Path) -> set[str]:
+    path = folder / FILE_NAME
+    if not os.path.lexists(path):
+        return set()
+    with suppress(ValueError, RecursionError):
+        match json.loads(path.read_bytes()):
+            case {"format": 1, "kind": "network" | "matrix" | "c", "files": list(names)}:
+                listed = (name for name in names if isinstance(name, str))
+                return {FILE_NAME, *(name for name in listed if is_inside(folder, name))}
+    raise _in_the_way(path)
+
+
+def _check_replaceable(folder: Path, name: str, *, owned: set[str], replacement: Path) -> None:
+    path = folder / name
+    if not is_inside(folder, name):
+        raise TwnccError(f"{path} leads outside {folder} through a link; choose another folder")
+    for parent in Path(name).parents[:-1]:
+        if os.path.lexists(folder / parent) and not (folder / parent).is_dir():
+            raise _in_the_way(folder / parent)
+    if not os.path.lexists(path):
+        return
+    # An equal file is no loss, and is what a first run leaves if it is killed before its manifest.
+    if not (path.is_file() and (name in owned or filecmp.cmp(path, replacement, shallow=False))):
+        raise _in_the_way(path)
+
+
+def _in_the_way(path: Path) -> TwnccError:
+    return TwnccError(
+        f"{path} was not written by twncc gen, which will not replace it; "
+        "move it, or choose another folder with -o"
+    )

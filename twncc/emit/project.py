@@ -1,0 +1,85 @@
+"""All that makes an emitted folder stand alone, around its Verilog."""
+
+import re
+from importlib.resources import files
+from pathlib import Path
+
+from twncc import __version__
+from twncc.emit import vectors
+from twncc.emit.manifest import CoreManifest, Manifest, NetworkManifest
+from twncc.emit.ownership import emitting, list_files
+from twncc.emit.templates import render
+from twncc.fixed import Ints
+from twncc.integer.model import evaluate
+from twncc.network.layers import Network
+from twncc.network.matrix_file import write_matrix
+from twncc.network.save import write_network
+
+__all__ = ["emitting", "write_project"]
+
+_BENCH = ("__init__.py", "bench.py", "check.py", "design.py", "pauses.py")
+_NETWORK_FRAMES = 4
+_CORE_VECTORS = 48
+
+
+def write_project(scratch: Path, manifest: Manifest, model: Network | Ints) -> Manifest:
+    """Complete the design in `scratch`, and return its manifest as written, with `files` filled."""
+    if isinstance(manifest, NetworkManifest):
+        assert isinstance(model, Network)
+        _write_network(scratch, manifest, model)
+    else:
+        assert not isinstance(model, Network)
+        _write_matrix(scratch, manifest, model)
+    (scratch / "sim").mkdir(exist_ok=True)
+    for name in _BENCH:
+        (scratch / "sim" / name).write_bytes((files("twncc.sim") / name).read_bytes())
+    _write_templates(scratch, manifest, model)
+    manifest = manifest.model_copy(update={"files": tuple(list_files(scratch))})
+    manifest.write(scratch)
+    return manifest
+
+
+def _write_network(scratch: Path, manifest: NetworkManifest, network: Network) -> None:
+    path = scratch / manifest.network
+    written = write_network(network, path.parent)
+    (path.parent / written[-1]).replace(path)
+    x = vectors.network_frames(network, count=_NETWORK_FRAMES, seed=0)
+    ports = (manifest.input, manifest.output)
+    vectors.write_network_vectors(scratch, x, evaluate(network, x), ports=ports)
+
+
+def _write_matrix(scratch: Path, manifest: CoreManifest, matrix: Ints) -> None:
+    path = scratch / manifest.matrix
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_matrix(path, matrix)
+    x = vectors.core_frames(manifest, matrix, count=_CORE_VECTORS, seed=0)
+    vectors.write_core_vectors(scratch, manifest, matrix, x)
+
+
+def _write_templates(scratch: Path, manifest: Manifest, model: Network | Ints) -> None:
+    top = manifest.top
+    # Make, Tcl and YAML get these names unquoted.
+    assert all(re.fullmatch(r"\w[\w./-]*", name) for name in (top, *manifest.sources))
+    network = model if isinstance(model, Network) else None
+    templates = {
+        "README.md": "network_readme.md" if network else "core_readme.md",
+        "Makefile": "Makefile",
+        "sim/ports.vlt": "ports.vlt",
+        f"{top}.core": "fusesoc.core",
+        "synth/clock.sdc": "clock.sdc",
+        "synth/clock.xdc": "clock.xdc",
+        "synth/yosys.ys": "yosys_standalone.ys",
+        "synth/vivado.tcl": "vivado.tcl",
+        "synth/quartus.tcl": "quartus.tcl",
+    }
+    values = {
+        "manifest": manifest,
+        "network": network,
+        "c_files": [name for name in list_files(scratch) if name.endswith(".c")],
+        "clock": "aclk" if network else "clock",
+        "digits": vectors.word_digits(manifest) if isinstance(manifest, CoreManifest) else None,
+        "notice": f"Written by twncc gen {__version__}, which replaces this file when run again.",
+    }
+    (scratch / "synth").mkdir(exist_ok=True)
+    for name, template in templates.items():
+        (scratch / name).write_text(render(template, **values), encoding="utf-8", newline="\n")

@@ -1,0 +1,115 @@
+"""Test vectors: seeded frames, and beats as lines of hexadecimal that `$readmemh` also reads."""
+
+import binascii
+from collections.abc import Sequence
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from twncc.emit.manifest import CoreManifest, Port
+from twncc.fixed import Format, Interval, Ints
+from twncc.network.layers import Conv, Network, Weighted
+
+FOLDER = "vectors"
+_SERIAL_WORD_BITS = 16
+
+
+def network_frames(network: Network, *, count: int, seed: int) -> Ints:
+    """Random frames, among them ones that drive the first weighted layer to its extremes."""
+    shape = network.input.shape
+    first = network.layers[0] if network.layers else None
+    signs = np.ones((prod(shape), 1), dtype=np.int8)
+    if isinstance(first, Conv):
+        kernel = np.sign(first.weights).astype(np.int8).reshape(*first.kernel, shape[-1], -1)
+        cells = (np.arange(n) % k for n, k in zip(shape[:-1], first.kernel, strict=True))
+        signs = kernel[..., :8][np.ix_(*cells)].reshape(prod(shape), -1)
+    elif isinstance(first, Weighted):
+        signs = first.weights
+    rows = _random_rows(network.input.format.interval, signs, count=count, seed=seed)
+    return rows.reshape(count, *shape)
+
+
+def core_frames(manifest: CoreManifest, matrix: Ints, *, count: int, seed: int) -> Ints:
+    """Random input vectors, among them ones that drive each output in turn to its extremes."""
+    return _random_rows(core_interval(manifest), matrix, count=count, seed=seed)
+
+
+def word_digits(manifest: CoreManifest) -> int:
+    """The beats that a vector takes. A serial core leaves the word length to its caller."""
+    return max(2, -(-_SERIAL_WORD_BITS // manifest.input.lane_bits)) if manifest.serial else 1
+
+
+def core_interval(manifest: CoreManifest) -> Interval:
+    """The values that an input of the core takes in simulation."""
+    bits = min(manifest.input.lane_bits * word_digits(manifest), 63)
+    return Format(bits, 0, manifest.input.signed).interval
+
+
+def write_network_vectors(folder: Path, x: Ints, y: Ints, *, ports: tuple[Port, Port]) -> None:
+    """Write input frames `x` and their outputs `y`."""
+    _write(folder, *(_whole_bytes(*each) for each in zip((x, y), ports, strict=True)))
+
+
+def write_core_vectors(folder: Path, manifest: CoreManifest, matrix: Ints, x: Ints) -> None:
+    """Write input vectors `x` and their products, which wrap as the core's outputs do."""
+    y = exact_product(x, matrix)
+    digits = word_digits(manifest)
+    _write(
+        folder,
+        _digits(x.tolist(), bits=manifest.input.lane_bits, digits=digits),
+        _digits(y, bits=manifest.output.lane_bits, digits=digits),
+    )
+    (folder / FOLDER / "digits.txt").write_bytes(b"%d\n" % digits)
+
+
+def exact_product(x: Ints, matrix: Ints) -> list[list[int]]:
+    """`x @ matrix` for ternary weights, in halves because a sum may pass 64 bits."""
+    high, low = (x >> 32) @ matrix, (x & 0xFFFF_FFFF) @ matrix
+    product: list[list[int]] = ((high.astype(object) << 32) + low.astype(object)).tolist()
+    return product
+
+
+def _random_rows(interval: Interval, signs: Ints, *, count: int, seed: int) -> Ints:
+    random = np.random.default_rng(seed)
+    low, high = interval.low, interval.high
+    rows = random.integers(low, high, (count, len(signs)), endpoint=True)
+    for index, row in enumerate(rows):
+        turn, kind = divmod(index, 6)
+        column = signs[:, turn % signs.shape[1]]
+        if kind == 1:
+            row[:] = random.choice([low, high], len(row))
+        elif kind in (2, 3):
+            row[column > 0], row[column < 0] = (high, low) if kind == 2 else (low, high)
+        elif kind == 4:
+            # Small values, since large ones leave most activations saturated.
+            row >>= int(random.integers(interval.bits))
+        elif kind == 5 and turn < 3:
+            row[:] = (low, high, 0)[turn]
+    return rows
+
+
+def _whole_bytes(values: Ints, port: Port) -> bytes:
+    size = port.lane_bits // 8
+    octets = values.astype("<i8", order="C").reshape(-1, port.lanes, 1).view(np.uint8)[..., :size]
+    if size > 8:
+        extension = (octets[..., 7:].view(np.int8) >> 7).view(np.uint8)
+        octets = np.concatenate([octets, extension.repeat(size - 8, axis=-1)], axis=-1)
+    beats = octets.reshape(len(octets), -1)[:, ::-1]
+    return binascii.hexlify(beats.tobytes(), b"\n", beats.shape[1]) + b"\n"
+
+
+def _digits(rows: Sequence[Sequence[int]], *, bits: int, digits: int) -> bytes:
+    mask = (1 << bits) - 1
+    lines = []
+    for row in rows:
+        for shift in range(0, digits * bits, bits):
+            beat = sum((value >> shift & mask) << lane * bits for lane, value in enumerate(row))
+            lines.append(b"%0*x\n" % (-(-len(row) * bits // 4), beat))
+    return b"".join(lines)
+
+
+def _write(folder: Path, inputs: bytes, outputs: bytes) -> None:
+    (folder / FOLDER).mkdir(exist_ok=True)
+    (folder / FOLDER / "input.hex").write_bytes(inputs)
+    (folder / FOLDER / "output.hex").write_bytes(outputs)

@@ -1,0 +1,60 @@
+"""Build products, cached by the content of all that goes into them."""
+
+import hashlib
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from twncc.files import cache_folder, staging
+
+_INDEX = "digests.json"
+_KEPT_SECONDS = 14 * 24 * 3600
+
+
+def cached_build(inputs: Iterable[str | Path], build: Callable[[Path], None]) -> Path:
+    """The folder that `build` fills for `inputs`, where a path stands for its file's content.
+
+    Runs that share the cache need no lock: each builds apart, and then replaces whole files by
+    equivalent ones. An entry that does not match its digests is built again.
+    """
+    parts = [_digest(each) if isinstance(each, Path) else each for each in inputs]
+    root = cache_folder("simulations").absolute()
+    entry = root / hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+    if entry.is_file():
+        entry.unlink(missing_ok=True)
+    entry.mkdir(exist_ok=True)
+    os.utime(entry)
+    if not _is_whole(entry):
+        with staging(entry, last=_INDEX) as scratch:
+            build(scratch)
+            (scratch / _INDEX).write_text(_digests(scratch), encoding="utf-8")
+        _forget_unused(root)
+    return entry
+
+
+def _is_whole(entry: Path) -> bool:
+    try:
+        return (entry / _INDEX).read_bytes() == _digests(entry).encode()
+    except OSError:
+        return False
+
+
+def _digests(folder: Path) -> str:
+    files = (path for path in sorted(folder.iterdir()) if path.is_file() and path.name != _INDEX)
+    return json.dumps({path.name: [_digest(path), os.access(path, os.X_OK)] for path in files})
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _forget_unused(root: Path) -> None:
+    for entry in root.iterdir():
+        with suppress(OSError):
+            if time.time() - entry.stat().st_mtime > _KEPT_SECONDS:
+                shutil.rmtree(entry)

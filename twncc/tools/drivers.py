@@ -1,0 +1,99 @@
+"""Playing runs on a built design, through the cocotb bench or the compiled driver."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import find_libpython
+from cocotb_tools import config
+
+from twncc.errors import TwnccError
+from twncc.progress import Progress
+from twncc.sim.check import Failure, Record, check
+from twncc.sim.design import Design
+from twncc.sim.pauses import Run
+from twncc.tools.programs import complaint, run_program
+
+_BEATS_PER_MARK = 1024
+"""Both drivers add a byte to the file `progress` after this many input beats."""
+
+
+def play(
+    command: Sequence[str | Path],
+    design: Design,
+    runs: Sequence[Run],
+    *,
+    top: str,
+    cocotb: bool,
+    task: str,
+    progress: Progress,
+) -> tuple[list[Record], Failure | None]:
+    """Play `runs` in one launch, in the design's folder, and check them.
+
+    Returns the records up to that of the first run that fails, and its failure.
+    """
+    job = design.folder
+    marks, records = job / "progress", job / "records.jsonl"
+    marks.write_bytes(b"")
+    records.write_bytes(b"")
+    if cocotb:
+        (job / "runs.json").write_text(json.dumps([vars(run) for run in runs]), encoding="utf-8")
+    else:
+        (job / "runs.txt").write_text(_script(top, design, runs), encoding="utf-8")
+    total = sum(run.frames for run in runs) * design.input.beats
+
+    def tick() -> None:
+        progress(task, marks.stat().st_size * _BEATS_PER_MARK, total)
+
+    tick()
+    env = {
+        **cocotb_environment(top, module="twncc.sim.bench"),
+        "TWNCC_FOLDER": ".",
+        "TWNCC_JOB": ".",
+    }
+    output = run_program(command, cwd=job, env=env, check=False, tick=tick)
+    progress(task, total, total)
+    expected = design.vectors("output")
+    checked = []
+    for run, line in zip(runs, records.read_bytes().split(b"\n")[:-1], strict=False):
+        checked.append(Record(**json.loads(line)))
+        try:
+            check(design, run, checked[-1], expected)
+        except Failure as failure:
+            return checked, failure
+    if len(checked) < len(runs):
+        raise TwnccError(f"the simulator stopped early{complaint(output)}")
+    return checked, None
+
+
+def cocotb_environment(top: str, *, module: str) -> dict[str, str]:
+    """What makes a simulator run the cocotb tests of `module` in this Python."""
+    library = find_libpython.find_libpython()
+    if library is None:
+        raise TwnccError(
+            f"cocotb needs a Python with a shared libpython, and {sys.executable} has none; "
+            "install one, or use --driver compiled"
+        )
+    return {
+        "GPI_USERS": f"{library};{config.pygpi_entry_point()}",
+        "PYGPI_PYTHON_BIN": sys.executable,
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        "TOPLEVEL_LANG": "verilog",
+        "COCOTB_TOPLEVEL": top,
+        "COCOTB_TEST_MODULES": module,
+        "COCOTB_REWRITE_ASSERTION_FILES": "",
+        "COCOTB_RESULTS_FILE": "results.xml",
+    }
+
+
+def _script(top: str, design: Design, runs: Sequence[Run]) -> str:
+    """The runs as the words that driver.cpp reads, each list after its length."""
+    words: list[object] = [top, int(design.kind == "serial")]
+    words += [design.input.lanes * design.input.lane_bits, design.input.beats, design.output.beats]
+    words += [len(design.probes), *(word for probe in design.probes.items() for word in probe)]
+    for run in runs:
+        words += [run.frames, int(run.waits), run.cut, run.patience, run.tail, *run.watch]
+        words += [len(run.gaps), *run.gaps, len(run.sink), *run.sink]
+    return " ".join(map(str, words)) + "\n"

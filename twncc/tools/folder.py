@@ -1,0 +1,59 @@
+"""Reading an emitted folder."""
+
+import json
+import re
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from twncc.emit.manifest import FILE_NAME, CoreManifest, Manifest, NetworkManifest
+from twncc.emit.ownership import is_inside
+from twncc.errors import TwnccError
+from twncc.files import PathLike
+
+
+def read_manifest(folder: PathLike) -> Manifest:
+    """The manifest of `folder`. Its sources exist there, and its names are safe in scripts."""
+    folder = Path(folder)
+    path = folder / FILE_NAME
+    if not path.is_file():
+        raise TwnccError(f"{folder} is not a folder with a {FILE_NAME}; `twncc gen` writes one")
+    manifest = _parse(path)
+    names, sources = [manifest.top], list(manifest.sources)
+    if isinstance(manifest, NetworkManifest):
+        model = manifest.network
+        for layer in manifest.layers:
+            names += [layer.module, layer.probe.prefix]
+            sources += layer.sources
+    else:
+        model = manifest.matrix
+    for name in names:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise TwnccError(f"{path}: {name!r} is not a Verilog name")
+    for name in (*sources, model):
+        if not re.fullmatch(r"\w[\w./-]*", name) or not is_inside(folder, name):
+            raise TwnccError(f"{path}: {name!r} is not a plain path inside the folder")
+        if not (folder / name).is_file():
+            raise TwnccError(f"{folder / name} is missing; run `twncc gen` again")
+    return manifest
+
+
+def _parse(path: Path) -> Manifest:
+    try:
+        fields = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise TwnccError(f"{path} is not JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise TwnccError(f"{path} does not hold a JSON object")
+    if fields.get("format", 1) != 1:
+        raise TwnccError(f"{path} has format {fields['format']!r}; this twncc reads format 1")
+    if fields.get("kind") == "c":
+        raise TwnccError(f"{path.parent} holds only the C model; run `twncc gen` without --lang c")
+    try:
+        if fields.get("kind") == "matrix":
+            return CoreManifest.model_validate(fields)
+        return NetworkManifest.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise TwnccError(f"{path}: {key}: {first['msg']}; run `twncc gen` again") from None

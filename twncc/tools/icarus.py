@@ -1,0 +1,31 @@
+"""Building a design with Icarus Verilog."""
+
+import tempfile
+from pathlib import Path
+
+from cocotb_tools import config
+
+from twncc.emit.manifest import Manifest
+from twncc.emit.templates import render
+from twncc.tools.build_cache import cached_build
+from twncc.tools.programs import find_program, run_program
+
+
+def build_icarus(folder: Path, manifest: Manifest, *, waves: bool) -> list[str | Path]:
+    """Build the design in `folder`, and return the command that runs it under cocotb."""
+    compiler = find_program("iverilog")
+    dump = render("icarus_waves.v", top=manifest.top) if waves else ""
+    options = ["-g2012", "-s", manifest.top, *(["-s", f"{manifest.top}__waves"] if waves else [])]
+
+    def build(entry: Path) -> None:
+        with tempfile.TemporaryDirectory(prefix="twncc-") as work:
+            # Given first, so that its time scale holds for the files after it.
+            first = Path(work, "first.v")
+            first.write_text(f"`timescale 1ns/1ps\n{dump}", encoding="utf-8")
+            output = ["-o", str(entry / "design.vvp")]
+            run_program([compiler, *options, *output, first, *manifest.sources], cwd=folder)
+
+    tool = f"{compiler} {Path(compiler).stat().st_mtime_ns}"
+    sources = [folder / source for source in manifest.sources]
+    entry = cached_build([tool, *options, dump, *sources], build)
+    return ["vvp", "-m", config.lib_entry("vpi", "icarus"), entry / "design.vvp"]

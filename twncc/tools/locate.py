@@ -1,0 +1,96 @@
+"""Finding the first layer whose hardware differs from the integer model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from twncc.emit.manifest import LayerEntry, NetworkManifest
+from twncc.errors import TwnccError
+from twncc.fixed import Ints
+from twncc.integer.model import apply_layer
+from twncc.network.layers import MaxPool, Network
+from twncc.sim.check import Record, WrongValue
+from twncc.sim.design import Design, Stream
+from twncc.sim.pauses import Run
+
+_WATCHED_FRAMES = 4
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """A wrong value, in a `layer` or else at the output. `found` is None for unknown bits.
+
+    The `position` in the output of a serial matrix core is the digit.
+    """
+
+    layer: str | None
+    frame: int
+    position: tuple[int, ...]
+    channel: int
+    found: int | None
+    expected: int
+
+    def __str__(self) -> str:
+        layer = f"layer {self.layer}, " if self.layer else "the output, "
+        position = f"position {list(self.position)}, " if self.position else ""
+        return (
+            f"{layer}frame {self.frame}, {position}channel {self.channel}: the Verilog gives "
+            f"{'unknown bits' if self.found is None else self.found} "
+            f"and the integer model {self.expected}"
+        )
+
+
+def watching(design: Design, run: Run, wrong: WrongValue) -> Run:
+    """`run` again, ending soon after the wrong frame and recording every layer up to there."""
+    end = wrong.frame + 1
+    enough = end + design.latency // design.cycles_per_frame + 2
+    frames = run.frames if run.cut else min(run.frames, enough)
+    return replace(run, frames=frames, watch=(max(end - _WATCHED_FRAMES, 0), end))
+
+
+def in_layers(
+    network: Network, manifest: NetworkManifest, x: Ints, run: Run, record: Record
+) -> Mismatch | None:
+    """The first difference in what a `watching` run recorded for the input frames `x`."""
+    frames = np.arange(*run.watch) % len(x)
+    for entry, expected in _hardware_trace(network, manifest, x[frames]):
+        probe = entry.probe
+        stream = Stream(0, probe.lanes, probe.lane_bits, probe.signed)
+        values = (value for beat in record.probes[probe.prefix] for value in stream.parse(beat))
+        for index, (found, right) in enumerate(
+            zip(values, expected.ravel().tolist(), strict=False)
+        ):
+            if found != right:
+                frame, *position, channel = map(int, np.unravel_index(index, expected.shape))
+                frame += run.watch[0]
+                return Mismatch(entry.name, frame, tuple(position), channel, found, right)
+    return None
+
+
+def at_output(design: Design, wrong: WrongValue, *, shape: Sequence[int]) -> Mismatch:
+    """`wrong` as a place in an output frame of `shape`."""
+    index = wrong.beat * design.output.lanes + wrong.lane
+    *position, channel = map(int, np.unravel_index(index, shape))
+    return Mismatch(None, wrong.frame, tuple(position), channel, wrong.found, wrong.expected)
+
+
+def _hardware_trace(
+    network: Network, manifest: NetworkManifest, x: Ints
+) -> Iterator[tuple[LayerEntry, Ints]]:
+    """What each module should give, where the hardware has reordered layers or flipped signs."""
+    layers = {layer.name: layer for layer in network.layers}
+    tensor = network.tensors[0]
+    for entry in manifest.layers:
+        for name in entry.covers:
+            if name not in layers:
+                raise TwnccError(f"{manifest.network} has no layer {name!r}; run `twncc gen` again")
+            layer = layers[name]
+            lowest = entry.minimum if isinstance(layer, MaxPool) else ()
+            x = _negate(apply_layer(layer, _negate(x, lowest), tensor), lowest)
+            tensor = layer.output(tensor)
+        yield entry, _negate(x, entry.probe.negated)
+
+
+def _negate(x: Ints, channels: Sequence[int]) -> Ints:
+    return np.where(np.isin(np.arange(x.shape[-1]), channels), -x, x)

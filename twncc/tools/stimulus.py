@@ -1,0 +1,132 @@
+"""The frames of a simulation, and what the integer model makes of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from twncc import limits
+from twncc.datasets.load import frames_for, load_dataset
+from twncc.emit import vectors
+from twncc.emit.manifest import CoreManifest, FramePort, Manifest, NetworkManifest
+from twncc.errors import TwnccError
+from twncc.files import PathLike
+from twncc.fixed import Ints
+from twncc.integer.model import batch_size, evaluate, quantize_input
+from twncc.network.check import within
+from twncc.network.layers import Network, Tensor
+from twncc.network.load import load_network
+from twncc.network.matrix_file import read_ternary
+from twncc.progress import Progress, log
+
+_DATA_FRAMES = 100
+_RANDOM_FRAMES = 12
+_RANDOM_VECTORS = 200
+
+
+@dataclass(frozen=True)
+class Stimulus:
+    """Integer input frames `x`, and the data's labels if it has any."""
+
+    x: Ints
+    labels: Ints | None
+    network: Network | None
+
+
+def write_stimulus(
+    folder: Path,
+    manifest: Manifest,
+    job: Path,
+    *,
+    data: PathLike | None,
+    frames: int | None,
+    seed: int,
+    progress: Progress,
+) -> Stimulus:
+    """Choose frames for the design in `folder`, and write their vectors into `job`."""
+    if isinstance(manifest, CoreManifest):
+        return _for_core(folder, manifest, job, data=data, frames=frames, seed=seed)
+    network = _network_of(folder, manifest)
+    size = max(network.tensors[0].size, network.tensors[-1].size)
+    if data is None:
+        count = _checked(frames or _RANDOM_FRAMES, size=size)
+        x, labels = vectors.network_frames(network, count=count, seed=seed), None
+    else:
+        real, labels = _first_frames(data, network.input.shape, frames=frames, size=size)
+        with within(str(data)):
+            x = quantize_input(network.input, real)
+        classes = network.tensors[-1].size
+        if labels is not None and labels.max() >= classes:
+            log.warning(f"{data}: no accuracy is given, since labels go past {classes} outputs")
+            labels = None
+    batches, step = [], batch_size(network)
+    for start in range(0, len(x), step):
+        batches.append(evaluate(network, x[start : start + step]))
+        if len(x) > step:
+            progress("Running the integer model", min(start + step, len(x)), len(x))
+    y = np.concatenate(batches)
+    vectors.write_network_vectors(job, x, y, ports=(manifest.input, manifest.output))
+    return Stimulus(x, labels, network)
+
+
+def _network_of(folder: Path, manifest: NetworkManifest) -> Network:
+    def fits(port: FramePort, tensor: Tensor) -> bool:
+        return port.beats * port.lanes == tensor.size and port.lane_bits % 8 == 0
+
+    network = load_network(folder / manifest.network)
+    if not (
+        fits(manifest.input, network.tensors[0]) and fits(manifest.output, network.tensors[-1])
+    ):
+        raise _disagreement(folder / manifest.network)
+    return network
+
+
+def _for_core(
+    folder: Path,
+    manifest: CoreManifest,
+    job: Path,
+    *,
+    data: PathLike | None,
+    frames: int | None,
+    seed: int,
+) -> Stimulus:
+    matrix = read_ternary(folder / manifest.matrix, header=False)
+    if matrix.shape != (manifest.input.lanes, manifest.output.lanes):
+        raise _disagreement(folder / manifest.matrix)
+    size = max(matrix.shape)
+    if data is None:
+        count = _checked(frames or _RANDOM_VECTORS, size=size)
+        x = vectors.core_frames(manifest, matrix, count=count, seed=seed)
+    else:
+        real, _ = _first_frames(data, matrix.shape[:1], frames=frames, size=size)
+        interval = vectors.core_interval(manifest)
+        wrong = (real != np.rint(real)) | (real < interval.low) | (real > interval.high)
+        if wrong.any():
+            frame, lane = np.argwhere(wrong)[0]
+            raise TwnccError(
+                f"{data}: frame {frame}, input {lane} is {real[frame, lane]}; this core is "
+                f"simulated on integers from {interval.low} to {interval.high}"
+            )
+        x = real.astype(np.int64)
+    vectors.write_core_vectors(job, manifest, matrix, x)
+    return Stimulus(x, None, None)
+
+
+def _first_frames(
+    data: PathLike, shape: tuple[int, ...], *, frames: int | None, size: int
+) -> tuple[np.ndarray, Ints | None]:
+    split = load_dataset(data).test
+    if frames and frames > len(split):
+        log.info(f"{data} has only {len(split):,} test frames")
+    count = _checked(min(frames or _DATA_FRAMES, len(split)), size=size)
+    return frames_for(split, shape, slice(count)), None if split.y is None else split.y[:count]
+
+
+def _checked(frames: int, *, size: int) -> int:
+    what = f"--frames: the number of values in {frames:,} frames"
+    limits.check(frames * size, limits.SIMULATED_VALUES, what=what)
+    return frames
+
+
+def _disagreement(path: Path) -> TwnccError:
+    return TwnccError(f"{path} does not fit the ports in the manifest; run `twncc gen` again")
