@@ -7,6 +7,7 @@ import numpy as np
 
 from twncc import limits
 from twncc.api.network import load_network
+from twncc.datasets.checks import checked_split
 from twncc.datasets.load import Dataset, Split, frames_for, load_dataset
 from twncc.datasets.split import Array
 from twncc.errors import TwnccError
@@ -54,9 +55,9 @@ def run(
     if output is not None:
         _check_output(Path(output), data)
     if isinstance(data, np.ndarray):
-        dataset = Dataset(None, Split(np.atleast_1d(data), None))
+        dataset = Dataset(None, checked_split(data, None, source="the data"))
     else:
-        dataset = load_dataset(data)
+        dataset = load_dataset(data, shape=network.input.shape)
     rows = _evaluate(network, dataset.test, progress)
     if output is not None:
         with replacing(Path(output)) as draft, draft.open("wb") as file:

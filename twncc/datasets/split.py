@@ -57,6 +57,10 @@ class Split:
         )
 
 
+Parts = dict[str, Callable[[], Split]]
+"""What a source offers, as "train", "test" or an undivided "all". Each is read when called."""
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     train: Split | None

@@ -104,7 +104,8 @@ def apply_layer(layer: Layer, x: Ints, tensor: Tensor) -> Ints:
             return x
         case Table():
             last = layer.first + len(layer.values) - 1
-            return layer.values[x.clip(layer.first, last) - layer.first]
+            entries: Ints = layer.values[x.clip(layer.first, last) - layer.first]
+            return entries
     assert_never(layer)
 
 
@@ -124,8 +125,8 @@ def _windows(x: NDArray[Any], axes: Sequence[Axis]) -> NDArray[Any]:
     shape = (1, *(axis.kernel for axis in axes), x.shape[-1])
     if not len(x):
         return np.empty((0, *(axis.outputs for axis in axes), *shape[1:]), x.dtype)
-    steps = (slice(None, None, axis.stride) for axis in axes)
-    return sliding_window_view(padded, shape)[:, *steps, 0, 0]
+    index: tuple[slice | int, ...] = (slice(None), *(np.s_[:: axis.stride] for axis in axes), 0, 0)
+    return sliding_window_view(padded, shape)[index]
 
 
 def _product(windows: NDArray[Any], weights: NDArray[Any], *, positions: int) -> Ints:

@@ -1,45 +1,161 @@
-"""Weights, coefficients and table values in CSV files."""
+"""Weights, coefficients and table values in CSV and .npy files."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from twncc import limits
+from twncc.arrays import read_npy
 from twncc.errors import TwnccError
 from twncc.files import PathLike
 from twncc.fixed import Ints, Reals
+from twncc.network.grid import Expected, Grid, read_grid
+from twncc.progress import log
 
-
-def _read(path: PathLike, header: bool | None) -> Reals:
-    try:
-        return np.loadtxt(path, delimiter=",", ndmin=2, skiprows=int(bool(header)))
-    except (OSError, ValueError) as error:
-        raise TwnccError(f"{path}: {error}") from None
+_FLAGS = ("--header", "--no-header")
+_KEYS = ("header = true in this layer", "header = false")
 
 
 def read_ternary(path: PathLike, *, header: bool | None = None) -> Ints:
-    values = _read(path, header)
-    if len(np.unique(np.abs(values[values != 0]))) > 1:
-        raise TwnccError(f"{path}: the weights must be -1, 0 or 1")
-    return np.sign(values).astype(np.int64)
+    """A matrix of -1, 0 and 1, from a file of those or of -eta, 0 and eta.
+
+    `header` says whether the first row of numbers is a header; None leaves that to the file.
+    """
+    grid = _read(Path(path), Expected(header, _FLAGS, ternary=True))
+    eta = _eta(grid.values)
+    rule = "-1, 0 or 1" if eta == 1 else f"-1, 0 or 1, or else {-eta:g}, 0 or {eta:g} throughout"
+    grid.refuse(~_is_ternary(grid.values, eta), f"weights must be {rule}")
+    if eta != 1:
+        log.info(f"{path}: the weights are -eta, 0 and eta with eta = {eta:.7g}; eta is left out")
+    return np.sign(grid.values).astype(np.int64)
 
 
 def read_weights(path: Path, *, rows: int, frac: int | None, header: bool | None) -> Ints:
-    if frac is None:
-        return read_ternary(path, header=header)
-    return np.rint(np.ldexp(_read(path, header), frac)).astype(np.int64)
+    """The integer weights of a layer with `rows` inputs: ternary, or with `frac` fraction bits."""
+    grid = _read(path, Expected(header, _KEYS, rows=rows, ternary=frac is None))
+    found, columns = grid.values.shape
+    if found != rows:
+        advice = "; it fits transposed, so swap rows and columns" if columns == rows else ""
+        raise TwnccError(
+            f"{path} has {_size(grid)}, and the layer needs {rows:,} row{'s' * (rows > 1)}, "
+            f"one per input{advice}"
+        )
+    if frac is not None:
+        if frac > 0:
+            _refuse_decimal_commas(grid)
+        return _integers(grid, frac)
+    faulty = ~_is_ternary(grid.values, 1)
+    if faulty.any():
+        advice = "set weight_frac to keep real weights"
+        if _is_ternary(grid.values, eta := _eta(grid.values)).all():
+            advice = f"divide them by eta = {eta:g} and multiply the next affine layer's a by it"
+        grid.refuse(faulty, f"weights must be -1, 0 or 1; {advice}")
+    return grid.values.astype(np.int64)
 
 
 def read_coefficients(path: Path, *, channels: int, header: bool | None) -> Reals:
-    return _read(path, header)
+    """The rows `a` and `b` of an affine layer."""
+    grid = _read(path, Expected(header, _KEYS, rows=2, columns=channels))
+    shape = grid.values.shape
+    if shape == (channels, 2) and (channels != 2 or _are_a_and_b(grid.column_names)):
+        advice = "; it fits transposed, so swap rows and columns"
+    elif shape != (2, channels):
+        advice = ""
+    elif _are_a_and_b(grid.first_column[::-1]):
+        advice = "; its rows are labelled b, then a"
+    else:
+        return grid.values
+    raise TwnccError(
+        f"{path} has {_size(grid)}, and the layer needs 2 rows, a then b, "
+        f"with a column for each of {channels:,} channels{advice}"
+    )
 
 
 def read_values(path: Path, *, frac: int, header: bool | None) -> Ints:
-    return np.rint(np.ldexp(_read(path, header), frac)).astype(np.int64).ravel()
+    """The integer entries of a table, from one row or one column of real numbers."""
+    grid = _read(path, Expected(header, _KEYS))
+    if 1 not in grid.values.shape:
+        _refuse_decimal_commas(grid)
+        raise TwnccError(f"{path} has {_size(grid)}; a table's values are one row or one column")
+    return _integers(grid, frac).ravel()
 
 
 def write_matrix(path: PathLike, array: NDArray[Any]) -> None:
     """Write a clean CSV that reads back to the same numbers."""
     with Path(path).open("w", encoding="utf-8", newline="\n") as file:
+        if array.dtype.kind != "f" and array[0].tolist() == list(range(array.shape[1])):
+            file.write("+")  # No header that numbers the columns starts with +0.
         file.writelines(",".join(map(repr, row.tolist())) + "\n" for row in array)
+
+
+def _read(path: Path, expected: Expected) -> Grid:
+    grid = _read_npy(path, expected) if path.suffix.lower() == ".npy" else read_grid(path, expected)
+    rows, columns = grid.values.shape
+    limits.check(rows, limits.MATRIX_ROWS, what=f"{path}: the number of rows")
+    limits.check(columns, limits.CHANNELS, what=f"{path}: the number of columns")
+    limits.check(rows * columns, limits.MATRIX_ENTRIES, what=f"{path}: the number of values")
+    grid.refuse(~np.isfinite(grid.values), "it must be a finite number")
+    return grid
+
+
+def _read_npy(path: Path, expected: Expected) -> Grid:
+    array = read_npy(path, max_values=limits.MATRIX_ENTRIES)
+    if array.dtype.kind not in "biuf" or not array.size or not array.ndim:
+        raise TwnccError(
+            f"{path} holds {array.dtype} of shape {list(array.shape)}; it must hold real numbers"
+        )
+    if array.ndim > 2:
+        # Kernels are laid out in several ways, and their shapes do not always tell which.
+        raise TwnccError(
+            f"{path} has shape {list(array.shape)}, and a matrix has two axes; "
+            "save a Keras kernel as kernel.reshape(-1, kernel.shape[-1])"
+        )
+    matrix = array.reshape(1, -1) if expected.rows == 1 and array.ndim == 1 else array
+    values = matrix.reshape(len(matrix), -1).astype(np.float64)
+    return Grid(path, values, range(1, len(values) + 1))
+
+
+def _size(grid: Grid) -> str:
+    rows, columns = grid.values.shape
+    return f"{rows:,} row{'s' * (rows > 1)} and {columns:,} column{'s' * (columns > 1)}"
+
+
+def _eta(values: Reals) -> float:
+    """The magnitude that the weights were meant to have."""
+    magnitudes, counts = np.unique(np.abs(values[values != 0]), return_counts=True)
+    if not len(magnitudes) or (1 in magnitudes and magnitudes[0] == 1):
+        return 1.0
+    ones = counts[magnitudes == 1].sum()
+    return 1.0 if ones == counts.max() else float(magnitudes[counts.argmax()])
+
+
+def _is_ternary(values: Reals, eta: float) -> NDArray[np.bool_]:
+    ternary: NDArray[np.bool_] = (values == 0) | (values == eta) | (values == -eta)
+    return ternary
+
+
+def _integers(grid: Grid, frac: int) -> Ints:
+    bound = 2.0 ** (limits.CONSTANT_BITS - frac)
+    rule = f"with {frac} fraction bits it passes the limit of {limits.CONSTANT_BITS} bits"
+    grid.refuse(np.abs(grid.values) >= bound, rule)
+    return np.rint(np.ldexp(grid.values, frac)).astype(np.int64)
+
+
+def _are_a_and_b(names: Sequence[str]) -> bool:
+    return [name.lower() for name in names] in (["a", "b"], ["scale", "bias"])
+
+
+def _refuse_decimal_commas(grid: Grid) -> None:
+    """One column of `0,5` and `-0,25` has no semicolon to tell it from two columns."""
+    if grid.values.shape[1] != 2 or grid.indent:
+        return
+    digits, first = grid.values[:, 1], grid.first_column
+    fractions = "-0" in first or 2 * first.count("0") > len(first)
+    if fractions and (digits == np.abs(np.rint(digits))).all() and digits.max() > 1:
+        raise TwnccError(
+            f"{grid.path}: this may be one column with decimal commas, or two columns; "
+            "write every number with a decimal point"
+        )

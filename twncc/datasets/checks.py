@@ -1,0 +1,69 @@
+"""What every reader's frames and labels must be."""
+
+from math import prod
+
+import numpy as np
+
+from twncc import limits
+from twncc.datasets.split import Array, Split
+from twncc.errors import TwnccError
+from twncc.fixed import Ints
+
+
+def checked_split(x: Array, y: Array | None, *, source: str) -> Split:
+    check_frame_shape(x.shape, source=source)
+    check_values(x, source=source)
+    return Split(x, None if y is None else class_numbers(y, len(x), source=source), source)
+
+
+def check_frame_shape(shape: tuple[int, ...], *, source: str) -> None:
+    """Check the shape of a set of frames, which needs none of them to be read."""
+    if not shape or 0 in shape:
+        raise TwnccError(f"{source}: there are no frames; the shape is {list(shape)}")
+    limits.check(shape[0], limits.DATA_FRAMES, what=f"{source}: the number of frames")
+    limits.check(
+        prod(shape[1:]), limits.FRAME_VALUES, what=f"{source}: the number of values in a frame"
+    )
+
+
+def check_values(x: Array, *, source: str, rows: Ints | None = None) -> None:
+    """Refuse frames that are not finite real numbers. `rows` are their numbers in the file."""
+    if x.dtype.kind not in "biuf":
+        advice = "; put I and Q on a last axis of 2" if x.dtype.kind == "c" else ""
+        raise TwnccError(f"{source}: frames are {x.dtype.name}, and must be real numbers{advice}")
+    if x.dtype.kind == "f" and not np.isfinite([x.min(initial=0), x.max(initial=0)]).all():
+        frame, *place = map(int, np.unravel_index(np.isfinite(x).argmin(), x.shape))
+        raise TwnccError(
+            f"{source}: frame {frame if rows is None else rows[frame]} holds {x[frame, *place]} "
+            f"at {place}; every value must be finite"
+        )
+
+
+def class_numbers(y: Array, frames: int, *, source: str, start: int = 0) -> Ints:
+    """A class number per frame, from numbers or one-hot rows, which begin at frame `start`."""
+    if y.ndim == 2 and y.shape == (1, frames):
+        y = y[0]  # MATLAB has no arrays of one axis.
+    if y.ndim not in (1, 2) or len(y) != frames or not y.size:
+        raise TwnccError(
+            f"{source}: labels have shape {list(y.shape)}, and there are {frames:,} frames; "
+            "each frame needs a class number or a one-hot row"
+        )
+    if y.dtype.kind not in "biuf":
+        raise TwnccError(f"{source}: labels are {y.dtype.name}; number the classes from 0")
+    if y.size > frames:
+        wrong = ((y == 1).sum(axis=1) != 1) | ((y != 0).sum(axis=1) != 1)
+        for frame in np.flatnonzero(wrong)[:1]:
+            raise TwnccError(
+                f"{source}: the label of frame {start + frame} is not one-hot; "
+                "it needs a single 1 among zeros"
+            )
+        y = y.argmax(axis=1)
+    real = y.ravel().astype(np.float64)
+    for frame in np.flatnonzero((real != np.rint(real)) | (real < 0) | (real >= limits.CLASSES))[
+        :1
+    ]:
+        raise TwnccError(
+            f"{source}: the label of frame {start + frame} is {real[frame]:g}; "
+            f"it must be a whole number from 0 to {limits.CLASSES - 1:,}"
+        )
+    return real.astype(np.int64)

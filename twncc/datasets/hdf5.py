@@ -1,0 +1,73 @@
+"""HDF5 in RadioML's layout: frames `X`, one-hot labels `Y`. The frames stay on disk."""
+
+from functools import partial
+from itertools import pairwise
+from math import prod
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from twncc import limits
+from twncc.arrays import reading
+from twncc.datasets.checks import check_frame_shape, check_values, class_numbers
+from twncc.datasets.split import Array, Split, StoredFrames
+from twncc.errors import TwnccError
+from twncc.fixed import Ints
+
+_KIND = "an HDF5 file"
+_LABEL_VALUES = 1 << 20
+
+
+def hdf5_split(path: Path) -> Split:
+    with reading(path, _KIND), h5py.File(path, "r") as file:
+        x, y = _member(file, "X", path), _member(file, "Y", path)
+        if x is None:
+            raise TwnccError(
+                f"{path} holds {', '.join(map(repr, list(file)[:8])) or 'nothing'}; it needs "
+                "frames in X, and optionally labels in Y"
+            )
+        check_frame_shape(x.shape, source=str(path))
+        check_values(x[:1], source=str(path))
+        labels = None if y is None else _labels(y, len(x), path)
+        # The file is opened for each batch, so that a split can pass to another process.
+        read = partial(_read, path.absolute(), x.name)
+        return Split(StoredFrames(read, np.arange(len(x)), x.shape[1:]), labels, str(path))
+
+
+def _member(file: h5py.File, name: str, path: Path) -> h5py.Dataset | None:
+    key = next((key for key in (name, name.lower()) if key in file), None)
+    if key is None:
+        return None
+    member = file[key]
+    if not isinstance(member, h5py.Dataset) or not member.shape:
+        raise TwnccError(f"{path}: {key} must be an array with a row per frame")
+    chunk = prod(member.chunks or ()) * member.dtype.itemsize
+    limits.check(chunk, limits.DATA_BYTES, what=f"{path}: the size in bytes of a chunk of {key}")
+    return member
+
+
+def _labels(y: h5py.Dataset, frames: int, path: Path) -> Ints:
+    if len(y) != frames:
+        raise TwnccError(f"{path}: X has {frames:,} frames and Y has {len(y):,} labels")
+    width = max(prod(y.shape[1:]), 1)
+    limits.check(width, limits.CLASSES, what=f"{path}: the number of classes")
+    limits.check(y.size, limits.DATA_BYTES, what=f"{path}: the number of values in Y")
+    step = _LABEL_VALUES // width
+    blocks = ((start, y[start : start + step]) for start in range(0, frames, step))
+    return np.concatenate(
+        [class_numbers(block, len(block), source=str(path), start=start) for start, block in blocks]
+    )
+
+
+def _read(path: Path, name: str, rows: Ints) -> Array:
+    unique, order = np.unique(rows, return_inverse=True)
+    with reading(path, _KIND), h5py.File(path, "r") as file:
+        x = file[name]
+        frames = np.empty((len(unique), *x.shape[1:]), x.dtype.newbyteorder("="))
+        # A slice for each run of neighbours: h5py is slow with a long list of indices.
+        starts = np.flatnonzero(np.diff(unique, prepend=-2) > 1)
+        for start, stop in pairwise([*starts, len(unique)]):
+            frames[start:stop] = x[unique[start] : unique[stop - 1] + 1]
+    check_values(frames, source=str(path), rows=unique)
+    return frames[order]
