@@ -1,0 +1,94 @@
+"""A network in, a folder of Verilog out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from twncc import limits
+from twncc.api.network import load_network
+from twncc.api.planning import plan_design
+from twncc.api.workload import run_by_size
+from twncc.emit.design import describe, layer_verilog, top_verilog
+from twncc.emit.manifest import NetworkManifest
+from twncc.emit.project import emitting, write_project
+from twncc.files import PathLike
+from twncc.network.layers import Network
+from twncc.progress import Progress, silent
+from twncc.schedule.plan import Schedule
+
+# Below this many adders, starting processes takes longer than converting.
+_ADDERS_FOR_WORKERS = 20_000
+
+
+@dataclass(frozen=True)
+class Design:
+    """An emitted folder. `manifest` has the keys of its manifest.json as attributes."""
+
+    folder: Path
+    manifest: NetworkManifest
+
+
+def generate(
+    network: Network | PathLike = "network.toml",
+    output: PathLike = "rtl",
+    *,
+    serial: bool = False,
+    bw: int | None = None,
+    parallel_inputs: int = 1,
+    input_interval: int = 1,
+    effort: str = "default",
+    jobs: int | None = None,
+    cluster: str | None = None,
+    progress: Progress = silent,
+) -> Design:
+    """Write a streaming design for `network` into the folder `output`.
+
+    With `serial`, each adder tree gets the narrowest digit that keeps up, but none below `bw`.
+    The design takes `parallel_inputs` positions in a beat, and a beat every `input_interval`
+    clocks. Layers without a matching op list are searched at `effort`, in `jobs` processes or on
+    the Dask scheduler at `cluster`.
+    """
+    if not isinstance(network, Network):
+        network = load_network(network)
+    folder = Path(output)
+    with emitting(folder) as scratch:
+        schedule = plan_design(
+            network,
+            serial=serial,
+            bw=bw,
+            parallel_inputs=parallel_inputs,
+            input_interval=input_interval,
+            effort=effort,
+            jobs=jobs,
+            cluster=cluster,
+            progress=progress,
+        )
+        manifest = describe(schedule)
+        port = manifest.input
+        what = "the width in bits of s_axis_tdata"
+        limits.check(port.lanes * port.lane_bits, limits.PORT_BITS, what=what)
+        _write_verilog(scratch, schedule, manifest, jobs=jobs, progress=progress)
+        written = write_project(scratch, manifest, network)
+    assert isinstance(written, NetworkManifest)
+    return Design(folder, written)
+
+
+def _write_verilog(
+    folder: Path,
+    schedule: Schedule,
+    manifest: NetworkManifest,
+    *,
+    jobs: int | None,
+    progress: Progress,
+) -> None:
+    texts = run_by_size(
+        layer_verilog,
+        list(zip(schedule.layers, manifest.layers, strict=True)),
+        sizes=[100 + entry.adders for entry in manifest.layers],
+        jobs=jobs if schedule.adders > _ADDERS_FOR_WORKERS else 1,
+        task="Writing Verilog",
+        progress=progress,
+    )
+    for source, text in zip(
+        manifest.sources, [top_verilog(schedule, manifest), *texts], strict=True
+    ):
+        (folder / source).write_text(text, encoding="utf-8", newline="\n")

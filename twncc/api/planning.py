@@ -1,0 +1,103 @@
+"""A network's schedule, with the adder searches that it needs."""
+
+import numpy as np
+
+from twncc import limits
+from twncc.adders.cache import cached_graph
+from twncc.adders.graph import AdderGraph
+from twncc.adders.search import EFFORTS
+from twncc.api.listed import listed_graph
+from twncc.api.workload import run_by_size
+from twncc.errors import TwnccError
+from twncc.fixed import Ints
+from twncc.integer.ranges import value_ranges
+from twncc.network.check import check_network
+from twncc.network.layers import Conv, Network, Weighted
+from twncc.progress import Progress, silent
+from twncc.schedule.plan import Schedule, schedule
+from twncc.schedule.site import Settings
+
+# Below this many weights, starting processes takes longer than searching.
+_WEIGHTS_FOR_WORKERS = 6_000
+
+
+def plan_design(
+    network: Network,
+    *,
+    serial: bool = False,
+    bw: int | None = None,
+    parallel_inputs: int = 1,
+    input_interval: int = 1,
+    effort: str = "default",
+    jobs: int | None = None,
+    cluster: str | None = None,
+    progress: Progress = silent,
+) -> Schedule:
+    """Choose each layer's form on quick graphs, then search properly for the chosen ones only."""
+    settings = Settings(serial, bw, parallel_inputs, input_interval)
+    _check(settings, effort)
+    check_network(network)
+    value_ranges(network)
+    weighted = [layer for layer in network.layers if isinstance(layer, Weighted)]
+    listed = {layer: graph for layer in weighted if (graph := _listed_graph(layer))}
+    # An op list describes the whole window, and a user who made one means it to be built.
+    forms = {layer.name: "window" for layer in listed if isinstance(layer, Conv)}
+
+    def quick(layer: Weighted, matrix: Ints) -> AdderGraph:
+        progress("Scheduling", weighted.index(layer), len(weighted))
+        return listed.get(layer) or cached_graph(matrix, effort="fast")
+
+    progress("Scheduling", 0, 1)
+    draft = schedule(network, settings, graphs=quick, forms=forms)
+    progress("Scheduling", 1, 1)
+    matrices = {
+        plan.step.layer: plan.tree.matrix
+        for plan in draft.layers
+        if plan.tree and plan.step.layer not in listed
+    }
+    if effort == "fast" or not matrices:
+        return draft
+
+    sizes = [1 + int(np.count_nonzero(matrix)) for matrix in matrices.values()]
+    found = run_by_size(
+        _search,
+        [(matrix, effort) for matrix in matrices.values()],
+        sizes=sizes,
+        jobs=jobs if sum(sizes) > _WEIGHTS_FOR_WORKERS else 1,
+        cluster=cluster,
+        task="Searching for shared adders",
+        progress=progress,
+    )
+    graphs = dict(zip(matrices, found, strict=True))
+    return schedule(
+        network,
+        settings,
+        graphs=lambda layer, _: listed.get(layer) or graphs[layer],
+        forms={plan.step.layer.name: plan.form for plan in draft.layers},
+    )
+
+
+def _search(matrix: Ints, effort: str) -> AdderGraph:
+    return cached_graph(matrix, effort=effort)
+
+
+def _listed_graph(layer: Weighted) -> AdderGraph | None:
+    return listed_graph(layer.source, layer.weights) if layer.source else None
+
+
+def _check(settings: Settings, effort: str) -> None:
+    if settings.digit_width is not None and not settings.serial:
+        raise TwnccError(
+            "--bw sets a network's digit width, so it needs --serial; "
+            "word widths come from the network's file"
+        )
+    for flag, value in (
+        ("--bw", settings.digit_width),
+        ("--parallel-inputs", settings.parallel_inputs),
+        ("--input-interval", settings.input_interval),
+    ):
+        if value is not None and value < 1:
+            raise TwnccError(f"{flag} is {value}; it must be at least 1")
+    limits.check(settings.input_interval, limits.INPUT_INTERVAL, what="--input-interval")
+    if effort not in EFFORTS:
+        raise TwnccError(f"--effort is {effort!r}; it must be one of {', '.join(EFFORTS)}")

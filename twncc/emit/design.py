@@ -1,0 +1,103 @@
+"""A schedule as Verilog files and a manifest."""
+
+from collections.abc import Sequence
+
+from twncc.emit.manifest import FramePort, LayerEntry, NetworkManifest, Probe
+from twncc.emit.names import identifier
+from twncc.emit.summaries import layer_summary, top_summary
+from twncc.emit.verilog import to_verilog
+from twncc.hw.layer import LayerModule
+from twncc.hw.top import LayerInstance, Top, lane_bits
+from twncc.schedule.plan import LayerPlan, Schedule
+from twncc.schedule.stages import Beat, Buffer
+
+# A layer's file is named after the network and the layer, and file names have a limit.
+_NAME_LENGTH = 64
+
+
+def describe(schedule: Schedule) -> NetworkManifest:
+    network, layers = schedule.network, schedule.layers
+    top = identifier(network.name)[:_NAME_LENGTH]
+    entries = tuple(
+        _entry(layer, top=top, label=label, period=schedule.cycles_per_frame)
+        for layer, label in zip(layers, _labels(layers), strict=True)
+    )
+    return NetworkManifest(
+        top=top,
+        sources=(f"{top}.v", *(source for entry in entries for source in entry.sources)),
+        network="model/network.toml",
+        input=_port(layers[0].input, schedule.input_beats, network.tensors[0].frac),
+        output=_port(layers[-1].output, schedule.output_beats, network.tensors[-1].frac),
+        cycles_per_frame=schedule.cycles_per_frame,
+        latency=schedule.latency,
+        warmup_frames=layers[-1].times.warmup_frames,
+        parallel_inputs=schedule.settings.parallel_inputs,
+        input_interval=schedule.settings.input_interval,
+        estimated_luts=schedule.estimated_luts,
+        layers=entries,
+    )
+
+
+def layer_verilog(layer: LayerPlan, entry: LayerEntry) -> str:
+    summary = layer_summary(layer, entry)
+    return to_verilog(LayerModule(layer.stages), name=entry.module, summary=summary)
+
+
+def top_verilog(schedule: Schedule, manifest: NetworkManifest) -> str:
+    instances = [
+        LayerInstance(entry.probe.prefix, entry.module, layer.output)
+        for layer, entry in zip(schedule.layers, manifest.layers, strict=True)
+    ]
+    top = Top(schedule.layers[0].input, instances, output_beats=schedule.output_beats)
+    return to_verilog(top, name=manifest.top, summary=top_summary(schedule, manifest))
+
+
+def _labels(layers: Sequence[LayerPlan]) -> list[str]:
+    """The layers' names in Verilog, numbered if two modules or files would otherwise clash."""
+    labels = [identifier(layer.step.layer.name)[:_NAME_LENGTH] for layer in layers]
+    folded = [label.lower() for label in labels]
+    inner = tuple(
+        f"{label}_{stage.name}"
+        for label, layer in zip(folded, layers, strict=True)
+        for stage in layer.stages
+    )
+    if len(set(folded)) == len(folded) and not any(label.startswith(inner) for label in folded):
+        return labels
+    return [f"layer{number}_{label}" for number, label in enumerate(labels, 1)]
+
+
+def _port(beat: Beat, beats: int, frac: int) -> FramePort:
+    signed = beat.interval.signed
+    return FramePort(
+        beats=beats, lanes=beat.lanes, lane_bits=lane_bits(beat), signed=signed, frac=frac
+    )
+
+
+def _entry(layer: LayerPlan, *, top: str, label: str, period: int) -> LayerEntry:
+    step, area, words = layer.step, layer.area, layer.output.interval
+    return LayerEntry(
+        name=step.layer.name,
+        kind=step.layer.kind,
+        covers=step.covers,
+        minimum=tuple(sorted(step.minimum)),
+        module=f"{top}_{label}",
+        sources=(f"{top}_{label}.v",),
+        shape=step.output.shape,
+        probe=Probe(
+            prefix=label,
+            lanes=layer.output.lanes,
+            lane_bits=words.bits,
+            signed=words.signed,
+            negated=tuple(sorted(layer.negated)),
+        ),
+        clocks_per_position=period / step.output.positions,
+        form=layer.form,
+        digit_width=layer.tree.digit_width if layer.tree else None,
+        unshared_adders=area.unshared_adders,
+        adders=area.adders,
+        registers=area.delay_registers,
+        multipliers=area.multipliers,
+        memory_bits=area.memory_bits,
+        fifo_depths=tuple(stage.depth for stage in layer.stages if isinstance(stage, Buffer)),
+        estimated_luts=round(area.luts),
+    )

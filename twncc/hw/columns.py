@@ -1,0 +1,127 @@
+"""Convolution that shares adders across kernel columns: the transposed form of a filter."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+
+from twncc.fixed import Interval
+from twncc.hw.counters import count, within
+from twncc.hw.pipeline import Pipeline
+from twncc.hw.products import add_tree, collect
+from twncc.hw.stream import StageComponent, pack, unpack
+from twncc.hw.tree import shape_of
+from twncc.schedule.stages import ColumnProducts
+
+
+@dataclass(frozen=True)
+class _Link:
+    """The control of one kernel column's register: `sum = carries * earlier + adds * partial`."""
+
+    enable: Value
+    carries: Value
+    adds: Value
+
+
+class ColumnConvolution(StageComponent[ColumnProducts]):
+    """`y[x] = sum(column[x + n - before] @ W[n] for n in kernel)`, from one column at a time.
+
+    The tree gives every `column @ W[n]` at once, and a chain of one register per kernel column adds
+    them up as the columns go by. After a row's last column, its padded outputs are still in the far
+    end of the chain. They shift out behind the next row's first columns or, if none is waiting, in
+    turns of their own. A turn takes a clock per digit.
+    """
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        stage, tree, axis = self.stage, self.stage.tree, self.stage.axis
+        pipeline = Pipeline(m, self)
+
+        feeding, active = Signal(), Signal()
+        digit = count(m, "digit", tree.digits, step=active & pipeline.advance)
+        column = count(m, "column", axis.size, step=digit.wraps & feeding)
+        draining: Value = Const(0)
+        flushing: Value = Const(0)
+        if axis.after:
+            pending = Signal(axis.after)
+            draining = pending[0]
+            with m.If(digit.wraps):
+                m.d.sync += pending.eq(Mux(feeding & column.last, -1, pending >> 1))
+            # A turn that began without a column ends without one.
+            flushing = pipeline.flag("flushing", active & ~feeding & ~digit.last, clocks=1)
+        m.d.comb += [
+            feeding.eq(self.i.valid & ~flushing),
+            active.eq(feeding | draining),
+            self.i.ready.eq(pipeline.advance & digit.last & ~flushing),
+        ]
+
+        def late(name: str, flag: Value) -> Value:
+            return pipeline.flag(name, flag, clocks=tree.latency)
+
+        def reached(place: int, name: str) -> Value:
+            """Whether this row's first output has come as far as register `place`."""
+            return within(m, name, column, range(max(place - axis.before, 0), axis.size))
+
+        inside = (
+            late("inside_late", reached(axis.before + 1, "inside")) if axis.before else Const(1)
+        )
+        links = []
+        for place in range(axis.kernel):
+            mine = reached(place, f"reached{place}")
+            moves = late(f"moves{place}", feeding | (active & ~mine))
+            enable = Signal(name=f"enable{place}")
+            m.d.comb += enable.eq(moves & pipeline.advance)
+            carries = inside if place <= axis.before else Const(1)
+            links.append(
+                _Link(enable, carries, late(f"adds{place}", mine) if axis.after else Const(1))
+            )
+
+        operands = unpack(Value.cast(self.i.payload), stage.input)
+        partials = add_tree(pipeline, "tree", tree, operands, digit=digit, active=active)
+        word_ends = late("word_ends", digit.last | ~active) if tree.digit_width else Const(1)
+        sums = self._chains(pipeline, partials, links, word_ends)
+        finished = digit.last & (draining | (feeding & mine))
+        pipeline.give(pack(sums, stage.output.interval.bits), after=stage.latency, when=finished)
+        return m
+
+    def _chains(
+        self, pipeline: Pipeline, partials: list[Value], links: list[_Link], word_ends: Value
+    ) -> list[Value]:
+        tree, filters = self.stage.tree, self.stage.output.lanes
+        width = tree.digit_width
+        nodes = tree.graph.intervals(tree.intervals)
+        sums: list[Value] = []
+        for lane in range(filters):
+            interval = Interval(0, 0)
+            held: Value = Const(0, 1)
+            for place, link in enumerate(links):
+                name, output = f"sum{lane}_column{place}", place * filters + lane
+                node = int(tree.graph.outputs[output])
+                total = _masked(partials[output], link.adds)
+                if width is None:
+                    interval += nodes[node] if node >= 0 else Interval(0, 0)
+                    if place:
+                        total = _masked(held, link.carries) + total
+                    held = pipeline.register(
+                        name, total, shape=shape_of(interval), enable=link.enable
+                    )
+                    continue
+                if place:
+                    earlier = _masked(held[:width], link.carries)
+                    total = _add_digits(pipeline, name, earlier, total, word_ends)
+                held = collect(pipeline.m, name, total, digits=tree.digits, enable=link.enable)
+            sums.append(held)
+        return sums
+
+
+def _masked(word: Value, keep: Value) -> Value:
+    return word if isinstance(keep, Const) else Mux(keep, word, Const(0, word.shape()))
+
+
+def _add_digits(pipeline: Pipeline, name: str, a: Value, b: Value, word_ends: Value) -> Value:
+    carry = Signal(name=f"{name}_carry")
+    # The extra low bit makes the carry part of one adder rather than a second one.
+    total = (Cat(carry, a) + Cat(carry, b))[1:]
+    with pipeline.m.If(pipeline.advance):
+        pipeline.m.d.sync += carry.eq(Mux(word_ends, 0, total[-1]))
+    return total[:-1]

@@ -1,0 +1,57 @@
+"""Registers that all advance together, and stop together while a result waits."""
+
+from collections.abc import Sequence
+
+from amaranth.hdl import Cat, Const, Module, Shape, Signal, Value
+from amaranth.lib.memory import Memory
+
+from twncc.hw.counters import Count, count
+from twncc.hw.stream import StreamComponent
+
+
+class Pipeline:
+    """The control of a fixed-latency stage, and a maker of its registers."""
+
+    def __init__(self, m: Module, component: StreamComponent) -> None:
+        self.m, self._i, self._o = m, component.i, component.o
+        self.advance = Signal(name="advance")
+        m.d.comb += self.advance.eq(self._o.ready | ~self._o.valid)
+
+    def take(self, name: str = "turn", *, clocks: int = 1) -> Count:
+        """Keep each input beat for `clocks` clocks, and count them."""
+        turn = count(self.m, name, clocks, step=self._i.valid & self.advance)
+        self.m.d.comb += self._i.ready.eq(self.advance if clocks == 1 else self.advance & turn.last)
+        return turn
+
+    def give(self, payload: Value, *, after: int, when: Value | None = None) -> None:
+        """Offer `payload`, `after` clocks behind each input beat or each clock with `when`."""
+        valid = self.flag("valid", self._i.valid if when is None else when, clocks=after)
+        self.m.d.comb += [self._o.valid.eq(valid), self._o.payload.eq(payload)]
+
+    def register(
+        self, name: str, value: Value, *, shape: Shape | None = None, enable: Value | None = None
+    ) -> Signal:
+        """`value` a clock later. Data needs no reset, and without one it packs better."""
+        held = Signal(shape or value.shape(), name=name, reset_less=True)
+        with self.m.If(self.advance if enable is None else enable):
+            self.m.d.sync += held.eq(value)
+        return held
+
+    def flag(self, name: str, value: Value, *, clocks: int, init: int = 0) -> Value:
+        """One control bit, `clocks` clocks later."""
+        if clocks == 0 or isinstance(value, Const):
+            return value
+        line = Signal(clocks, name=name, init=-init % (1 << clocks))
+        with self.m.If(self.advance):
+            self.m.d.sync += line.eq(Cat(value, line[:-1]))
+        return line[-1]
+
+    def read(self, name: str, words: Sequence[int], *, bits: int, address: Value) -> Value:
+        """The word at `address` of a constant memory, a clock later."""
+        if len(words) == 1:
+            return Const(words[0], bits)
+        self.m.submodules[name] = memory = Memory(shape=bits, depth=len(words), init=words)
+        port = memory.read_port()
+        word = Signal(bits, name=f"{name}_word")
+        self.m.d.comb += [port.addr.eq(address), port.en.eq(self.advance), word.eq(port.data)]
+        return word

@@ -1,0 +1,173 @@
+"""The schedule of a whole network."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from math import prod
+from typing import assert_never
+
+import numpy as np
+
+from twncc import limits
+from twncc.errors import TwnccError
+from twncc.network.layers import Affine, Conv, Dense, MaxPool, Network, Relu, Table
+from twncc.schedule import dense, elementwise, sliding
+from twncc.schedule.area import Area, area_of
+from twncc.schedule.order import Step, hardware_order
+from twncc.schedule.site import Candidate, GraphSource, Settings, Site, divisors, regroup
+from twncc.schedule.stages import Beat, ColumnProducts, Products, Stage, Throttle, Tree
+from twncc.schedule.timing import Times, buffered
+
+# A frame's time of latency is worth this share of the area of the layers so far.
+_LATENCY_PRICE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class LayerPlan:
+    step: Step
+    form: str
+    stages: tuple[Stage, ...]
+    negated: frozenset[int]
+    times: Times
+    area: Area
+
+    @property
+    def input(self) -> Beat:
+        return self.stages[0].input
+
+    @property
+    def output(self) -> Beat:
+        return self.stages[-1].output
+
+    @property
+    def tree(self) -> Tree | None:
+        trees = (each.tree for each in self.stages if isinstance(each, Products | ColumnProducts))
+        return next(trees, None)
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    network: Network
+    settings: Settings
+    layers: tuple[LayerPlan, ...]
+
+    @property
+    def input_beats(self) -> int:
+        return self.network.tensors[0].size // self.layers[0].input.lanes
+
+    @property
+    def output_beats(self) -> int:
+        return self.network.tensors[-1].size // self.layers[-1].output.lanes
+
+    @property
+    def cycles_per_frame(self) -> int:
+        return self.layers[-1].times.period
+
+    @property
+    def latency(self) -> int:
+        return int(self.layers[-1].times.rows[0, -1])
+
+    @property
+    def adders(self) -> int:
+        return sum(layer.area.adders for layer in self.layers)
+
+    @property
+    def estimated_luts(self) -> int:
+        return sum(round(layer.area.luts) for layer in self.layers)
+
+
+def schedule(
+    network: Network, settings: Settings, *, graphs: GraphSource, forms: Mapping[str, str]
+) -> Schedule:
+    """Give each layer the least hardware that keeps up. `forms` fixes some layers' forms."""
+    _check_parallel_inputs(network, settings)
+    steps = hardware_order(network)
+    frame = network.tensors[0]
+    beat = Beat(settings.parallel_inputs * frame.channels, network.input.format.interval)
+    clocks = np.arange(frame.size // beat.lanes) * settings.input_interval
+    times = Times(clocks[None], len(clocks) * settings.input_interval)
+    negated: frozenset[int] = frozenset()
+    layers: list[LayerPlan] = []
+    for index, step in enumerate(steps):
+        site = Site(
+            step,
+            following=tuple(steps[index + 1 :]),
+            input=beat,
+            negated=negated,
+            period=times.period,
+            clock_price=_LATENCY_PRICE * sum(each.area.total for each in layers) / times.period,
+            settings=settings,
+            graphs=graphs,
+            form=forms.get(step.layer.name),
+        )
+        layers.append(_plan_layer(site, times, first=not layers))
+        beat, negated, times = layers[-1].output, layers[-1].negated, layers[-1].times
+    return Schedule(network, settings, tuple(layers))
+
+
+def _candidates(site: Site) -> list[Candidate]:
+    """The ways to build a layer, best first."""
+    match layer := site.step.layer:
+        case Conv():
+            return sliding.conv_candidates(site, layer)
+        case MaxPool():
+            return sliding.pool_candidates(site, layer)
+        case Dense():
+            return dense.dense_candidates(site, layer)
+        case Affine():
+            return elementwise.affine_candidates(site, layer)
+        case Relu():
+            return elementwise.relu_candidates(site, layer)
+        case Table():
+            return elementwise.table_candidates(site, layer)
+        case _:
+            assert_never(layer)
+
+
+def _plan_layer(site: Site, arrivals: Times, *, first: bool) -> LayerPlan:
+    step = site.step
+    widest = []
+    for candidate in _candidates(site):
+        stages = candidate.stages
+        output = stages[-1].output
+        if not site.following and output.lanes < step.output.channels:
+            (gather,) = regroup(output, step.output.channels)
+            stages = (*stages, replace(gather, name="positions"))
+        widest.append(max(max(stage.input.bits, stage.output.bits) for stage in stages))
+        if widest[-1] <= limits.PORT_BITS and (timed := buffered(stages, arrivals)):
+            stages, times = timed
+            if first and (interval := site.settings.input_interval) > 1:
+                stages = (Throttle("throttle", site.input, site.input, interval), *stages)
+            return LayerPlan(
+                step, candidate.form, stages, candidate.negated, times, area_of(stages)
+            )
+    what = f"layer {step.layer.name!r}: the width in bits of its widest beat or window"
+    limits.check(min(widest), limits.PORT_BITS, what=what)
+    raise AssertionError(f"no form of layer {step.layer.name!r} keeps up")
+
+
+def _check_parallel_inputs(network: Network, settings: Settings) -> None:
+    shape = network.input.shape
+    width = shape[-2] if len(shape) > 1 else 1
+
+    def obstacle(count: int) -> str | None:
+        if width % count:
+            return f"a row of {width} position(s) is not a whole number of beats"
+        period = prod(shape[:-1]) // count * settings.input_interval
+        for layer, tensor in zip(network.layers, network.tensors, strict=False):
+            if isinstance(layer, Conv | MaxPool):
+                axes = layer.axes(tensor)
+                try:
+                    sliding.geometry(axes, period=period, most=count)
+                except sliding.Indivisible:
+                    return (
+                        f"layer {layer.name!r} turns rows of {axes[-1].size} into rows of "
+                        f"{axes[-1].outputs}, which are not both whole beats at that rate"
+                    )
+        return None
+
+    if reason := obstacle(settings.parallel_inputs):
+        usable = ", ".join(str(count) for count in divisors(width) if not obstacle(count))
+        raise TwnccError(
+            f"--parallel-inputs {settings.parallel_inputs} cannot work: {reason}. "
+            f"These values can: {usable}"
+        )

@@ -1,0 +1,75 @@
+"""What a layer's planner is given, and what it offers back."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from math import isqrt, lcm
+
+from twncc.adders.graph import AdderGraph
+from twncc.fixed import Interval, Ints
+from twncc.integer.ranges import Ranges
+from twncc.network.layers import Weighted
+from twncc.schedule.order import Step
+from twncc.schedule.stages import Beat, Gather, Split, Stage
+
+GraphSource = Callable[[Weighted, Ints], AdderGraph]
+
+
+@dataclass(frozen=True)
+class Settings:
+    serial: bool = False
+    digit_width: int | None = None
+    parallel_inputs: int = 1
+    input_interval: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A layer's place in the design."""
+
+    step: Step
+    following: tuple[Step, ...]
+    input: Beat
+    negated: frozenset[int]
+    """Channels that arrive as minus their value."""
+    period: int
+    """Clocks per frame."""
+    clock_price: float
+    """The area that a clock of latency is worth."""
+    settings: Settings
+    graphs: GraphSource
+    form: str | None
+    """The form to use, where that is already decided."""
+
+    def allows(self, form: str) -> bool:
+        return self.form in (None, form)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One way to build a layer, before its FIFOs."""
+
+    form: str
+    stages: tuple[Stage, ...]
+    negated: frozenset[int] = frozenset()
+
+
+def as_carried(ranges: Ranges, negated: Iterable[int]) -> Ranges:
+    """The ranges of the words in a stream whose `negated` channels carry minus their value."""
+    flipped = set(negated)
+    return tuple(-each if channel in flipped else each for channel, each in enumerate(ranges))
+
+
+def output_beat(step: Step, lanes: int, negated: Iterable[int] = ()) -> Beat:
+    return Beat(lanes, Interval.hull(as_carried(step.output_ranges, negated)))
+
+
+def regroup(beat: Beat, lanes: int) -> tuple[Stage, ...]:
+    """The stages that turn a stream of `beat` into one of `lanes` lanes."""
+    wide, wanted = Beat(lcm(beat.lanes, lanes), beat.interval), Beat(lanes, beat.interval)
+    stages = (Gather("gather", beat, wide), Split("split", wide, wanted))
+    return tuple(stage for stage in stages if stage.input != stage.output)
+
+
+def divisors(number: int) -> list[int]:
+    small = [n for n in range(1, isqrt(number) + 1) if number % n == 0]
+    return sorted({*small, *(number // n for n in small)})

@@ -1,0 +1,165 @@
+"""Convolutions and pools: how many positions a beat holds, the windows, and the arithmetic."""
+
+from dataclasses import dataclass
+from itertools import product
+
+from twncc.fixed import Interval
+from twncc.network.layers import Axis, Conv, MaxPool
+from twncc.schedule import trees
+from twncc.schedule.area import area_of
+from twncc.schedule.site import Candidate, Site, divisors, output_beat, regroup
+from twncc.schedule.stages import Beat, ColumnProducts, Extremes, Products, Stage, Window
+
+_SINGLE = Axis(size=1, kernel=1, stride=1, before=0, outputs=1)
+
+
+class Indivisible(Exception):
+    """A layer's rows cannot be cut into beats at the rate that `--parallel-inputs` asks for."""
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A window over beats of `taken` positions that gives beats of `given` positions."""
+
+    rows: Axis
+    columns: Axis
+    taken: int
+    given: int
+
+    @property
+    def output_beats(self) -> int:
+        return self.rows.outputs * self.columns.outputs // self.given
+
+    @property
+    def beat_columns(self) -> Axis:
+        """The horizontal window in whole beats, wide enough for all the positions given."""
+        columns, taken = self.columns, self.taken
+        before = -(-columns.before // taken)
+        kernel = self.place(self.given - 1, columns.kernel - 1)[0] + 1
+        stride = max(self.given * columns.stride // taken, 1)
+        return Axis(columns.size // taken, kernel, stride, before, columns.outputs // self.given)
+
+    def place(self, position: int, kernel_column: int) -> tuple[int, int]:
+        """Where an output position's kernel column is: the beat of the window, and the position."""
+        skipped = -self.columns.before % self.taken
+        return divmod(skipped + position * self.columns.stride + kernel_column, self.taken)
+
+
+def geometry(axes: tuple[Axis, ...], *, period: int, most: int) -> Geometry:
+    """The narrowest beats that keep up, with at most `most` output positions in each."""
+    rows, columns = (_SINGLE, _SINGLE, *axes)[-2:]
+    for given, taken in product(divisors(columns.outputs), divisors(columns.size)):
+        aligned = given == columns.outputs or given * columns.stride % taken == 0
+        if given <= most and aligned and rows.size * columns.size // taken <= period:
+            return Geometry(rows, columns, taken, given)
+    raise Indivisible
+
+
+def conv_candidates(site: Site, layer: Conv) -> list[Candidate]:
+    shape = _geometry(site, layer)
+    channels, filters = site.step.input.channels, layer.weights.shape[1]
+    rows, columns = shape.rows, shape.columns
+    ranges = site.step.input_ranges
+    if any(axis.before or axis.after for axis in (rows, columns)):
+        ranges = tuple(Interval.hull([each, Interval(0, 0)]) for each in ranges)
+    digit_width = trees.digit_width(site, layer, clocks=site.period // shape.output_beats)
+
+    beat = Beat(shape.taken * channels, site.input.interval)
+    lines = (
+        *regroup(site.input, beat.lanes),
+        *_window("rows", beat, rows, cell_beats=columns.size // shape.taken),
+    )
+    column = Beat(beat.lanes * rows.kernel, beat.interval)
+    candidates = []
+
+    if site.allows("window"):
+        intervals = ranges * (rows.kernel * columns.kernel)
+        tree, negated = trees.plan_tree(
+            site, layer, layer.weights, intervals=intervals, digit_width=digit_width
+        )
+        sources = tuple(
+            tuple(
+                tap * column.lanes + row * beat.lanes + position * channels + channel
+                for row in range(rows.kernel)
+                for tap, position in (shape.place(given, n) for n in range(columns.kernel))
+                for channel in range(channels)
+            )
+            for given in range(shape.given)
+        )
+        window = Beat(column.lanes * shape.beat_columns.kernel, beat.interval)
+        output = output_beat(site.step, shape.given * filters, negated)
+        stages = (
+            *lines,
+            *_window("columns", column, shape.beat_columns),
+            Products("products", window, output, tree, sources),
+        )
+        candidates.append(Candidate("window", stages, negated))
+
+    digits = -(-trees.word_bits(site) // digit_width) if digit_width else 1
+    in_time = digits * rows.outputs * columns.size <= site.period
+    shareable = shape.taken == columns.stride == 1 and 1 < columns.kernel <= columns.size
+    if site.allows("columns") and shareable and in_time:
+        kernel = layer.weights.reshape(rows.kernel, columns.kernel, channels, filters)
+        tree, _ = trees.plan_tree(
+            site,
+            layer,
+            kernel.transpose(0, 2, 1, 3).reshape(column.lanes, -1),
+            intervals=ranges * rows.kernel,
+            digit_width=digit_width,
+            free_signs=False,
+        )
+        last = ColumnProducts("products", column, output_beat(site.step, filters), tree, columns)
+        candidates.append(Candidate("columns", (*lines, last)))
+
+    return sorted(candidates, key=lambda candidate: area_of(candidate.stages).total)
+
+
+def pool_candidates(site: Site, layer: MaxPool) -> list[Candidate]:
+    """Pool along each row first, so that the line buffers hold only what is left."""
+    shape = _geometry(site, layer)
+    channels, interval = site.step.input.channels, site.input.interval
+    flipped = site.step.minimum ^ site.negated
+    smallest = tuple(channel in flipped for channel in range(channels))
+    losing = tuple(interval.high if each else interval.low for each in smallest)
+    taken, given = (Beat(n * channels, interval) for n in (shape.taken, shape.given))
+
+    across = tuple(
+        tuple(
+            tap * taken.lanes + position * channels + channel
+            for tap, position in (shape.place(output, n) for n in range(shape.columns.kernel))
+        )
+        for output in range(shape.given)
+        for channel in range(channels)
+    )
+    columns = Beat(taken.lanes * shape.beat_columns.kernel, interval)
+    stages = [
+        *regroup(site.input, taken.lanes),
+        *_window("columns", taken, shape.beat_columns, fill=losing * shape.taken),
+        Extremes("across", columns, given, across, smallest * shape.given),
+        *_window(
+            "rows",
+            given,
+            shape.rows,
+            cell_beats=shape.beat_columns.outputs,
+            fill=losing * shape.given,
+        ),
+    ]
+    if shape.rows.kernel > 1:
+        rows = stages[-1].output
+        down = tuple(tuple(range(lane, rows.lanes, given.lanes)) for lane in range(given.lanes))
+        stages.append(Extremes("down", rows, given, down, smallest * shape.given))
+    return [Candidate("comparators", tuple(stages), site.negated)]
+
+
+def _geometry(site: Site, layer: Conv | MaxPool) -> Geometry:
+    axes = layer.axes(site.step.input)
+    return geometry(axes, period=site.period, most=site.settings.parallel_inputs)
+
+
+def _window(
+    name: str, beat: Beat, axis: Axis, *, cell_beats: int = 1, fill: tuple[int, ...] | None = None
+) -> tuple[Stage, ...]:
+    if axis.kernel == 1 and axis.outputs == axis.size:
+        return ()
+    output = Beat(beat.lanes * axis.kernel, beat.interval)
+    return (Window(name, beat, output, axis, cell_beats, fill or (0,) * beat.lanes),)
