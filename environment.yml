@@ -9,3 +9,4 @@ dependencies:
   - yosys
   - iverilog
   - make
+  - c-compiler

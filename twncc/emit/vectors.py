@@ -19,9 +19,9 @@ def network_frames(network: Network, *, count: int, seed: int) -> Ints:
     """Random frames, among them ones that drive the first weighted layer to its extremes."""
     shape = network.input.shape
     first = network.layers[0] if network.layers else None
-    signs = np.ones((prod(shape), 1), dtype=np.int8)
+    signs = np.ones((prod(shape), 1), dtype=np.int64)
     if isinstance(first, Conv):
-        kernel = np.sign(first.weights).astype(np.int8).reshape(*first.kernel, shape[-1], -1)
+        kernel = first.weights.reshape(*first.kernel, shape[-1], -1)
         cells = (np.arange(n) % k for n, k in zip(shape[:-1], first.kernel, strict=True))
         signs = kernel[..., :8][np.ix_(*cells)].reshape(prod(shape), -1)
     elif isinstance(first, Weighted):
