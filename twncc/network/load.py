@@ -4,7 +4,7 @@ from math import prod
 from pathlib import Path
 
 from twncc.errors import TwnccError
-from twncc.files import PathLike
+from twncc.files import PathLike, recover
 from twncc.network import check, schema
 from twncc.network.check import within
 from twncc.network.layers import (
@@ -33,6 +33,7 @@ def load_network(path: PathLike) -> Network:
     file = network_file(path)
     if not file.exists():
         raise TwnccError(f"{file}: no such file; `twncc train` or `twncc import` makes a network")
+    recover(file.parent)
     with within(file):
         document = read_toml(file)
         _check_version(document.get("format", schema.FORMAT))
