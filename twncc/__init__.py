@@ -19,6 +19,8 @@ _HOMES = {
     "train_network": "api.train",
     "trinarize": "train.layers",
     "generate": "api.gen",
+    "generate_core": "api.core",
+    "synthesize": "api.synth",
     "load_network": "api.network",
     "run": "api.run",
     "save_network": "network.save",

@@ -1,6 +1,7 @@
 """Pipelined adder trees, a word or a digit at a time."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from amaranth import Cat, Const, Elaboratable, Module, Shape, Signal, Value
@@ -49,10 +50,7 @@ class ParallelTree(Elaboratable):
             register = self._nodes[node]
             if isinstance(register, Const):
                 continue
-            if added:
-                total = self._nodes[added.pop(0)]
-            else:
-                total = -self._nodes[subtracted.pop(0)]
+            total = self._nodes[added.pop(0)] if added else -self._nodes[subtracted.pop(0)]
             for operand in added:
                 total += self._nodes[operand]
             for operand in subtracted:
@@ -90,11 +88,11 @@ class SerialTree(Elaboratable):
         m = Module()
         stages = self._graph.stages.tolist()
         depth = max(stages)
-        lasts = [self.last] + [_register(Shape(1), f"last{s}", init=1) for s in range(1, depth)]
-        steps = [later.eq(earlier) for earlier, later in zip(lasts, lasts[1:], strict=False)]
+        lasts = [self.last] + [_register(Shape(1), f"s{s}_last", init=1) for s in range(1, depth)]
+        steps = [later.eq(earlier) for earlier, later in pairwise(lasts)]
         restarts: list[list[Any]] = [[] for _ in lasts]
         for node, added, subtracted in _rows(self._graph):
-            terms = [self._nodes[each] for each in added]
+            terms: list[Value] = [self._nodes[each] for each in added]
             terms += [~self._nodes[each] for each in subtracted]
             if len(terms) <= 1 and not subtracted:
                 steps.append(self._nodes[node].eq(terms[0] if terms else 0))
@@ -119,11 +117,12 @@ def _register(shape: Shape, name: str, *, init: int = 0) -> Signal:
 
 
 def _names(graph: AdderGraph) -> list[str]:
-    """`x3` for input 3, and `s2_n40` for node 40 of the op list, in stage 2."""
-    return [
-        f"x{node}" if node < graph.inputs else f"s{stage}_n{node}"
-        for node, stage in enumerate(graph.stages.tolist())
-    ]
+    """`x3` for input 3, `y5` for output 5, and `s2_n40` for node 40, in stage 2."""
+    names = [f"s{stage}_n{node}" for node, stage in enumerate(graph.stages.tolist())]
+    for output, node in reversed(list(enumerate(graph.outputs.tolist()))):
+        if node >= 0:
+            names[node] = f"y{output}"
+    return [f"x{node}" for node in range(graph.inputs)] + names[graph.inputs :]
 
 
 def _rows(graph: AdderGraph) -> list[tuple[int, list[int], list[int]]]:

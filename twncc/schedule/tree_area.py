@@ -8,10 +8,17 @@ from twncc.adders.graph import AdderGraph
 from twncc.fixed import Interval
 
 
-def tree_luts(graph: AdderGraph, *, intervals: Sequence[Interval], digit_width: int | None) -> int:
+def tree_luts(
+    graph: AdderGraph,
+    *,
+    intervals: Sequence[Interval],
+    digit_width: int | None,
+    max_bits: int | None = None,
+) -> int:
     """An estimate for a carry-chain FPGA: a LUT for each bit where two operands meet."""
     adders = np.maximum(np.count_nonzero(graph.signs, axis=1) - 1, 0)
     if digit_width is not None:
         return int(adders.sum()) * digit_width
     bits = np.array([each.bits for each in graph.intervals(intervals)] + [0])
+    bits = np.minimum(bits, max_bits or bits)
     return int((bits[graph.operands].max(axis=1, initial=0) * adders).sum())

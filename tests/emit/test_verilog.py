@@ -1,0 +1,288 @@
+import random
+import subprocess
+
+import pytest
+from amaranth import (
+    Array,
+    Cat,
+    ClockDomain,
+    ClockSignal,
+    Const,
+    EnableInserter,
+    Instance,
+    Module,
+    Mux,
+    ResetInserter,
+    ResetSignal,
+    Shape,
+    Signal,
+    signed,
+)
+from amaranth.back import rtlil
+from amaranth.hdl import DriverConflict
+from amaranth.lib import data, fifo, memory, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from twncc.emit.verilog import to_verilog
+
+pytestmark = pytest.mark.filterwarnings("ignore:Signed values in If")
+
+
+class Built(wiring.Component):
+    def __init__(self, build, **ports):
+        self._build = build
+        super().__init__(ports)
+
+    def elaborate(self, platform):
+        m = Module()
+        self._build(m, self)
+        return m
+
+
+def run(folder, *command):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    return done.returncode, done.stdout + done.stderr
+
+
+def equivalent(folder, make, *, clocks, damage=lambda text: text):
+    """Whether Yosys proves our Verilog equal to Amaranth's netlist, for all inputs."""
+    (folder / "ours.v").write_text(damage(to_verilog(make(), name="ours", summary="A test.")))
+    (folder / "theirs.il").write_text(rtlil.convert(make(), name="theirs", emit_src=False))
+    script = (
+        "read_verilog ours.v; read_rtlil theirs.il; setattr -mod -unset top; "
+        "proc; flatten; memory; opt_clean; "
+        "miter -equiv -flatten theirs ours miter; hierarchy -top miter; opt -fast; "
+        f"sat -seq {clocks} -set-init-zero -prove trigger 0 miter"
+    )
+    status, log = run(folder, "yosys", "-p", script)
+    assert status == 0, log[-100:]
+    return "SUCCESS" in log
+
+
+def assert_accepted(folder, *flags):
+    assert run(folder, "iverilog", "-g2005", "-Wall", "-o", "ours.vvp", "ours.v") == (0, "")
+    status, log = run(folder, "verilator", "--lint-only", *flags, "ours.v")
+    assert status == 0, log
+
+
+def random_value(rng, leaves, depth):
+    if depth == 0:
+        return rng.choice(leaves) if rng.random() < 0.85 else Const(rng.randint(-9, 9))
+    a, b, c = (random_value(rng, leaves, rng.randrange(depth)) for _ in range(3))
+    small = rng.choice(leaves).as_unsigned()[:2]
+    low = rng.randint(0, len(a))
+    # Past the end of a signed value, Amaranth's netlist disagrees with its own simulator.
+    plain = a.as_unsigned()
+    value = rng.choice(
+        [
+            *(a + b, a - b, a * b, a & b, a | b, a ^ b, -a, ~a, abs(a)),
+            *(a == b, a != b, a < b, a <= b, a > b, a >= b, a.any(), a.all(), a.xor(), a.bool()),
+            *(a << small, a >> small, a << 2, a >> 2, a.shift_left(1), a.shift_right(2)),
+            *(a[low : rng.randint(low, len(a))], Cat(a, b, b), a.as_unsigned()),
+            *(
+                Cat(a, 1).as_signed(),
+                a.as_signed() if len(a) else a,
+                a.matches(0, 1) if len(a) > 1 else a,
+            ),
+            *(Mux(a, b, c), Array([a, b, c])[small], plain.word_select(small, 2)),
+            plain.bit_select(small, 3),
+        ]
+    )
+    value = value[:10] if len(value) > 14 else value
+    if len(value) and rng.random() < 0.2:
+        leaves.append(value)
+    return value
+
+
+def random_statements(rng, m, domain, leaves, targets, depth):
+    def body():
+        random_statements(rng, m, domain, leaves, targets, depth - 1)
+
+    for _ in range(rng.randint(0, 3)):
+        kind = rng.randrange(5) if depth else 4
+        test = random_value(rng, leaves, 1)
+        if kind == 0:
+            with m.If(test):
+                body()
+            with m.Elif(random_value(rng, leaves, 1)):
+                body()
+            with m.Else():
+                body()
+        elif kind == 1:
+            with m.Switch(Cat(test, leaves[0], leaves[1])[:3]):
+                for patterns in rng.choice([[(0,), (1, 5), (2,), (7,)], [("1-0",), ("--0", 3)]]):
+                    with m.Case(*patterns):
+                        body()
+                with m.Default():
+                    body()
+        else:
+            a, b = rng.sample(targets, 2)
+            index = leaves[0][:2]
+            places = [a, a, a[1:3], Cat(a, b), Cat(a, b)[2:7], a.word_select(index, 2)]
+            place = rng.choice([*places, Array([a, b[1:]])[index]])
+            m.d[domain] += place.eq(random_value(rng, leaves, 2))
+
+
+INPUTS = {"a": In(3), "b": In(signed(4)), "c": In(1), "d": In(signed(1)), "e": In(5)}
+
+
+def random_logic(seed):
+    def build(m, io):
+        rng = random.Random(seed)
+        leaves = [getattr(io, name) for name in INPUTS]
+        for index in range(40):
+            m.d.comb += getattr(io, f"y{index}").eq(random_value(rng, leaves, 3))
+
+    rng = random.Random(seed)
+    outputs = {f"y{i}": Out(Shape(rng.randint(1, 16), rng.random() < 0.5)) for i in range(40)}
+    return Built(build, **INPUTS, **outputs)
+
+
+def random_machine(seed):
+    def build(m, io):
+        rng = random.Random(seed)
+        leaves = [getattr(io, name) for name in INPUTS]
+        held = Signal(4, init=9, reset_less=True)
+        m.d.sync += held.eq(io.a)
+        for _ in range(3):
+            random_statements(rng, m, "comb", list(leaves), [io.p, io.q], 2)
+            random_statements(rng, m, "sync", [*leaves, io.r, held], [io.r, io.s, held], 2)
+
+    outputs = {"p": Out(5, init=6), "q": Out(signed(4), init=-2)}
+    return Built(build, **INPUTS, **outputs, r=Out(6, init=33), s=Out(signed(4), init=-3))
+
+
+# Random logic has comparisons that constants decide, and Verilator is right to point them out.
+DECIDED = ("-Wno-CMPCONST", "-Wno-UNSIGNED")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_expressions_equal_amaranths(tmp_path, seed):
+    assert equivalent(tmp_path, lambda: random_logic(seed), clocks=1)
+    assert_accepted(tmp_path, *DECIDED)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 5, 20])
+def test_random_statements_equal_amaranths(tmp_path, seed):
+    assert equivalent(tmp_path, lambda: random_machine(seed), clocks=2)
+    assert_accepted(tmp_path, *DECIDED)
+
+
+def test_the_proof_fails_on_a_planted_fault(tmp_path):
+    def damage(text):
+        return text.replace(" + ", " - ")
+
+    assert not equivalent(tmp_path, lambda: random_logic(0), clocks=1, damage=damage)
+
+
+def memories():
+    def build(m, io):
+        m.submodules.ram = ram = memory.Memory(shape=4, depth=4, init=[], attrs={"ram_style": "x"})
+        m.submodules.rom = rom = memory.Memory(shape=signed(4), depth=4, init=[-8, 7, -1, 0])
+        m.submodules.one = one = memory.Memory(shape=1, depth=1, init=[1])
+        write = ram.write_port(granularity=2)
+        reads = [
+            ram.read_port(),
+            ram.read_port(transparent_for=[write]),
+            ram.read_port(domain="comb"),
+            rom.read_port(),
+            one.read_port(domain="comb"),
+        ]
+        m.d.comb += [write.addr.eq(io.a), write.data.eq(io.b), write.en.eq(io.e)]
+        m.d.comb += [read.addr.eq(io.e[2:]) for read in reads]
+        m.d.comb += [reads[0].en.eq(io.c), reads[1].en.eq(io.d)]
+        m.d.comb += io.y.eq(Cat(read.data for read in reads))
+
+    return Built(build, **INPUTS, y=Out(17))
+
+
+def hierarchy():
+    pair = data.StructLayout({"low": 2, "high": signed(3)})
+
+    def count(m, io):
+        with m.FSM():
+            with m.State("idle"), m.If(io.go):
+                m.next = "busy"
+            with m.State("busy"):
+                m.d.sync += io.total.eq(io.total + 1)
+                m.next = "idle"
+
+    def build(m, io):
+        m.submodules.queue = queue = fifo.SyncFIFO(width=5, depth=2)
+        counter = Built(count, go=In(1), total=Out(2))
+        m.submodules.counter = ResetInserter(io.i.payload[0])(EnableInserter(io.o.ready)(counter))
+        m.submodules.empty = Module()
+        m.submodules += (inner := Module())
+        wiring.connect(m, wiring.flipped(io.i), queue.w_stream)
+        m.d.comb += [counter.go.eq(queue.r_rdy), queue.r_en.eq(io.o.ready)]
+        m.d.comb += io.o.payload.low.eq(counter.total)
+        inner.d.sync += io.o.payload.high.eq(queue.r_data)
+
+    return Built(build, i=In(stream.Signature(5)), o=Out(stream.Signature(pair)))
+
+
+def many_registers():
+    def build(m, io):
+        chain = [Signal(2, name="reg") for _ in range(70)]
+        for index, register in enumerate(chain):
+            with m.If(io.c):
+                m.d.sync += register.eq(index)
+            with m.Elif(io.d):
+                m.d.sync += register.eq(io.a + index)
+        with m.If(io.e[0]):
+            m.d.sync += Cat(chain[0], chain[69]).eq(io.b + io.a)
+        m.d.comb += io.y.eq(Cat(chain))
+
+    return Built(build, **INPUTS, y=Out(140))
+
+
+@pytest.mark.parametrize("make", [memories, hierarchy, many_registers])
+def test_structures_equal_amaranths(tmp_path, make):
+    assert equivalent(tmp_path, make, clocks=5)
+    assert_accepted(tmp_path)
+
+
+def test_output_is_plain_and_repeatable():
+    text = to_verilog(hierarchy(), name="top", summary="Two\nlines.")
+    assert text == to_verilog(hierarchy(), name="top", summary="Two\nlines.")
+    assert text.startswith("// Two\n// lines.\n")
+    assert "module top_queue (" in text
+    assert "input wire [4:0] i__payload" in text
+    assert "top_empty" not in text
+    for artefact in ("\\", "$", "(*", "lint_off", ".py"):
+        assert artefact not in text
+
+
+def test_instances_and_a_domain_of_its_own(tmp_path):
+    def build(m, io):
+        m.domains.sync = ClockDomain()
+        m.d.comb += [ClockSignal().eq(io.aclk), ResetSignal().eq(~io.aresetn)]
+        ports = {"i_clk": ClockSignal(), "i_rst": ResetSignal(), "i_x": io.x + 1, "o_y": io.y[1:]}
+        m.submodules.first = Instance("cell_", **ports)
+
+    def cell(m, io):
+        m.d.sync += io.y.eq(io.x)
+
+    top = Built(build, aclk=In(1), aresetn=In(1), x=In(2), y=Out(4))
+    text = to_verilog(top, name="ours", summary="Top.")
+    assert "input wire clk" not in text
+    assert ".x({1'b0, x} + 3'd1)" in text
+    text += to_verilog(Built(cell, x=In(3), y=Out(3)), name="cell_", summary="Cell.")
+    (tmp_path / "ours.v").write_text(text)
+    assert_accepted(tmp_path)
+
+
+def test_a_summary_stays_a_comment(tmp_path):
+    summary = "verilator_top\rmodule x; */\x00 \u00e9\nsynthesis translate_off\n`include \\"
+    (tmp_path / "ours.v").write_text(to_verilog(memories(), name="ours", summary=summary), "ascii")
+    assert_accepted(tmp_path)
+
+
+def test_two_drivers_are_refused():
+    def build(m, io):
+        m.submodules.inner = inner = Module()
+        inner.d.comb += io.y.eq(1)
+        m.d.comb += io.y.eq(0)
+
+    with pytest.raises(DriverConflict):
+        to_verilog(Built(build, y=Out(1)), name="top", summary="")

@@ -1,0 +1,186 @@
+"""The area and the clock of an emitted design."""
+
+import json
+import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import joblib
+
+from twncc.emit.manifest import Manifest, NetworkManifest
+from twncc.errors import TwnccError
+from twncc.files import PathLike, replacing
+from twncc.progress import Progress, silent
+from twncc.tools import nextpnr
+from twncc.tools.folder import read_manifest
+from twncc.tools.yosys import TARGETS, Area, count_cells, yosys_version
+
+
+@dataclass(frozen=True)
+class LayerArea:
+    """One module's area, `gen`'s estimate of its LUTs on Xilinx, and Yosys's cells by type."""
+
+    name: str
+    module: str
+    area: Area
+    estimated_luts: int | None
+    cells: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The clock after routing. A serial core has no `frames_per_second`: its caller sets that."""
+
+    device: str
+    seed: int
+    clock_mhz: float
+    frames_per_second: float | None
+    latency_us: float
+    critical_path: nextpnr.CriticalPath
+
+
+@dataclass(frozen=True)
+class Synthesis:
+    """The result of `synthesize`. `total` is the sum over `layers`."""
+
+    top: str
+    target: str
+    tool: str
+    command: str
+    layers: tuple[LayerArea, ...]
+    total: Area
+    placement: Placement | None
+
+    def to_json(self) -> dict[str, Any]:
+        """The object in synth.json, where a layer's area is spread among its other keys."""
+        fields = asdict(self)
+        for layer in fields["layers"]:
+            layer.update(layer.pop("area"), cells=layer.pop("cells"))
+        return fields
+
+
+class _Part(NamedTuple):
+    name: str
+    module: str
+    sources: list[Path]
+    black_boxes: list[Path]
+    estimated_luts: int | None
+
+
+def synthesize(
+    folder: PathLike = "rtl",
+    *,
+    target: Literal["xilinx", "ecp5", "ice40"] | None = None,
+    place: bool = False,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> Synthesis:
+    """Run Yosys on each layer of the design in `folder`, `jobs` at a time (default: one per core).
+
+    `target` defaults to `xilinx`, which is UltraScale+. With `place` it is `ecp5`, and nextpnr
+    then places and routes the whole design on an ECP5-85k, starting from `seed`. The tools'
+    results are cached by content, and the result is also saved as synth.json.
+    """
+    folder = Path(folder)
+    target = target or ("ecp5" if place else "xilinx")
+    _check_options(target=target, place=place, seed=seed, jobs=jobs)
+    manifest = read_manifest(folder)
+    tool = yosys_version()
+    if place:
+        nextpnr.require_nextpnr()
+
+    layers = _measure(_parts(folder, manifest), target=target, jobs=jobs, progress=progress)
+    total = sum((layer.area for layer in layers), Area())
+    placement = None
+    if place:
+        nextpnr.check_fit(total)
+        placement = _place(folder, manifest, seed=seed, progress=progress)
+    result = Synthesis(
+        manifest.top, target, tool, TARGETS[target].command, layers, total, placement
+    )
+    with replacing(folder / "synth.json") as draft:
+        draft.write_text(json.dumps(result.to_json(), indent=2) + "\n", encoding="utf-8")
+    return result
+
+
+def _check_options(*, target: str, place: bool, seed: int, jobs: int | None) -> None:
+    if target not in TARGETS:
+        raise TwnccError(f"the target is {target!r}; it must be one of {', '.join(TARGETS)}")
+    if place and target != "ecp5":
+        raise TwnccError(f"--place is for ecp5, not {target}; leave out --target")
+    if not 0 <= seed < 1 << 31:
+        raise TwnccError(f"the seed is {seed}; it must be from 0 to {(1 << 31) - 1:,}")
+    if jobs is not None and jobs < 1:
+        raise TwnccError(f"jobs is {jobs}; it must be at least 1")
+
+
+def _parts(folder: Path, manifest: Manifest) -> list[_Part]:
+    sources = [folder / name for name in manifest.sources]
+    if not isinstance(manifest, NetworkManifest):
+        return [_Part(manifest.top, manifest.top, sources, [], manifest.estimated_luts)]
+    parts = [
+        _Part(each.name, each.module, [folder / s for s in each.sources], [], each.estimated_luts)
+        for each in manifest.layers
+    ]
+    inner = list(dict.fromkeys(path for part in parts for path in part.sources))
+    outer = [path for path in sources if path not in inner]
+    return [*parts, _Part("(top)", manifest.top, outer, inner, None)]
+
+
+def _measure(
+    parts: list[_Part], *, target: str, jobs: int | None, progress: Progress
+) -> tuple[LayerArea, ...]:
+    stopped = threading.Event()
+
+    def tick() -> None:
+        if stopped.is_set():
+            raise CancelledError
+
+    def measure(part: _Part) -> LayerArea:
+        cells = count_cells(
+            part.sources,
+            top=part.module,
+            command=TARGETS[target].command,
+            black_boxes=part.black_boxes,
+            tick=tick,
+        )
+        area = TARGETS[target].area(cells)
+        return LayerArea(part.name, part.module, area, part.estimated_luts, cells)
+
+    sizes = [sum(path.stat().st_size for path in part.sources) for part in parts]
+    largest_first = sorted(range(len(parts)), key=lambda index: -sizes[index])
+    done, task = 0, f"Synthesising for {target}"
+    progress(task, done, sum(sizes))
+    pool = ThreadPoolExecutor(jobs or joblib.cpu_count())
+    try:
+        futures = {pool.submit(measure, parts[index]): index for index in largest_first}
+        layers = {}
+        for future in as_completed(futures):
+            layers[futures[future]] = future.result()
+            done += sizes[futures[future]]
+            progress(task, done, sum(sizes))
+    finally:
+        # After an error or Ctrl-C, the other threads end their Yosys at their next tick.
+        stopped.set()
+        pool.shutdown(cancel_futures=True)
+    return tuple(layers[index] for index in range(len(parts)))
+
+
+def _place(folder: Path, manifest: Manifest, *, seed: int, progress: Progress) -> Placement:
+    task = "Placing and routing"
+    progress(task, 0, 1)
+    sources = [folder / name for name in manifest.sources]
+    timing = nextpnr.place_and_route(sources, top=manifest.top, seed=seed)
+    progress(task, 1, 1)
+    if timing is None:
+        raise TwnccError(f"{manifest.top} has no path between two registers, so no clock to find")
+    clock, path = timing
+    rate: float | None
+    if isinstance(manifest, NetworkManifest):
+        rate = round(clock * 1e6 / manifest.cycles_per_frame, 1)
+    else:
+        rate = None if manifest.serial else round(clock * 1e6, 1)
+    return Placement(nextpnr.DEVICE, seed, clock, rate, round(manifest.latency / clock, 4), path)

@@ -1,0 +1,60 @@
+"""twncc synth"""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from twncc.cli.console import Outcome, reported, table
+
+if TYPE_CHECKING:
+    from twncc.api.synth import Synthesis
+
+
+@click.command("synth")
+@click.argument("folder", default="rtl", metavar="[DIR]", type=click.Path())
+@click.option(
+    "--target",
+    type=click.Choice(["xilinx", "ecp5", "ice40"], case_sensitive=False),
+    help="The FPGA family; xilinx is UltraScale+.  [default: xilinx, or ecp5 with --place]",
+)
+@click.option("--place", is_flag=True, help="Place and route on an ECP5-85k, and report the clock.")
+@click.option("--seed", default=0, show_default=True, help="For the placer.")
+@click.option("--jobs", type=int, metavar="N", help="Layers at a time.  [default: one per core]")
+@reported
+def command(folder: str, **options: Any) -> Outcome:
+    """Measure the area of the Verilog in DIR (default: rtl) with Yosys."""
+    from twncc.api.synth import synthesize
+
+    result = synthesize(folder, **options)
+    return Outcome(result.to_json(), describe(result))
+
+
+def describe(result: "Synthesis") -> str:
+    columns = {
+        "LUTs": "luts",
+        "flip-flops": "flip_flops",
+        "SRLs": "shift_registers",
+        "LUT RAM": "lut_ram",
+        "block RAM": "block_ram",
+        "DSPs": "dsps",
+    }
+    if result.target != "xilinx":
+        del columns["SRLs"]
+    areas = [(layer.name, layer.area) for layer in result.layers]
+    if len(areas) > 1:
+        areas.append(("total", result.total))
+    rows = [(name, *(getattr(area, key) for key in columns.values())) for name, area in areas]
+    lines = [f"{result.top}: {result.tool}, {result.command}", "", table(["layer", *columns], rows)]
+    if placed := result.placement:
+        path = placed.critical_path
+        lines += ["", f"Clock: {placed.clock_mhz} MHz on {placed.device}"]
+        if placed.frames_per_second is not None:
+            lines.append(f"Frames per second: {placed.frames_per_second:,.0f}")
+        lines += [
+            f"Latency: {placed.latency_us:.4g} us",
+            f"Critical path: {path.logic_ns} ns of logic and {path.routing_ns} ns of routing",
+            f"  from {path.start}",
+            *(f"  via  {net}" for net in path.through),
+            f"  to   {path.end}",
+        ]
+    return "\n".join(lines)

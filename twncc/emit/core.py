@@ -1,0 +1,100 @@
+"""A matrix core as a Verilog file and a manifest."""
+
+import textwrap
+
+import numpy as np
+
+from twncc import __version__
+from twncc.adders.graph import AdderGraph, unshared_adders
+from twncc.emit.manifest import CoreManifest, Port
+from twncc.emit.names import identifier
+from twncc.emit.verilog import to_verilog
+from twncc.fixed import Format, Interval, Ints
+from twncc.hw.core import MatrixCore, latency_of
+from twncc.schedule.tree_area import tree_luts
+
+_NAME_LENGTH = 128
+_PORTS = ("clock", "reset", "vld_in", "in", "vld_out", "out")
+
+
+def core_name(text: str) -> str:
+    """`text` as the name of a module and its file. Verilator refuses that of one of its ports."""
+    name = identifier(text)[:_NAME_LENGTH]
+    return f"{name}_" if name in _PORTS else name
+
+
+def result_range(matrix: Ints, lane: Format) -> Interval:
+    """Every value that an element of `x @ matrix` can take."""
+    counts = np.stack([(matrix > 0).sum(axis=0), (matrix < 0).sum(axis=0)], axis=1).tolist()
+    return Interval.hull(lane.interval * added + lane.interval * -taken for added, taken in counts)
+
+
+def describe_core(
+    matrix: Ints, graph: AdderGraph, *, name: str, lane: Format, output_bits: int, serial: bool
+) -> CoreManifest:
+    return CoreManifest(
+        top=name,
+        sources=(f"{name}.v",),
+        latency=latency_of(graph),
+        matrix="model/matrix.csv",
+        input=Port(lanes=graph.inputs, lane_bits=lane.bits, signed=lane.signed),
+        output=Port(
+            lanes=len(graph.outputs),
+            lane_bits=output_bits,
+            signed=lane.signed or bool((matrix < 0).any()),
+        ),
+        serial=serial,
+        unshared_adders=unshared_adders(matrix),
+        adders=graph.adders,
+        registers=graph.registers,
+        estimated_luts=tree_luts(
+            graph,
+            intervals=[lane.interval] * graph.inputs,
+            digit_width=lane.bits if serial else None,
+            max_bits=output_bits,
+        ),
+    )
+
+
+def core_verilog(graph: AdderGraph, manifest: CoreManifest, *, wraps: bool) -> str:
+    core = MatrixCore(
+        graph,
+        lane=Format(manifest.input.lane_bits, 0, manifest.input.signed),
+        output_bits=manifest.output.lane_bits,
+        serial=manifest.serial,
+    )
+    return to_verilog(core, name=manifest.top, summary=_summary(manifest, wraps=wraps))
+
+
+def _summary(manifest: CoreManifest, *, wraps: bool) -> str:
+    def elements(port: Port) -> str:
+        kind = "digit" if manifest.serial else "signed word" if port.signed else "unsigned word"
+        return f"{port.lanes} x {port.lane_bits}-bit {kind}, element 0 in the low bits"
+
+    if manifest.serial:
+        reset = "high on the clock before each word's first digit"
+        words = (
+            "A word is any number of digits on consecutive clocks, least significant first. "
+            "Extend the inputs to that length; results are exact modulo it."
+        )
+    else:
+        reset = "unused"
+        words = "It takes a vector on every clock. " + (
+            f"Results wrap at {manifest.output.lane_bits} bits." if wraps else "Results are exact."
+        )
+    opening = (
+        f"Computes out[j] = sum over i of in[i] * W[i][j], where W is the ternary matrix in "
+        f"{manifest.matrix}, with {manifest.adders:,} adders. {words}"
+    )
+    return "\n".join(
+        [
+            textwrap.fill(opening, 96),
+            "",
+            f"  in       {elements(manifest.input)}",
+            f"  out      {elements(manifest.output)}",
+            f"  latency  {manifest.latency}, in clocks, from in to out and from vld_in to vld_out",
+            f"  reset    {reset}",
+            "",
+            f"Written by twncc gen {__version__}.",
+        ]
+    )

@@ -1,0 +1,272 @@
+"""An elaborated design as modules, each with its assignments, signals and ports."""
+
+# amaranth-stubs does not describe the fields of Amaranth's syntax tree.
+# mypy: disable-error-code="attr-defined"
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from amaranth.hdl import (
+    ClockDomain,
+    ClockSignal,
+    Const,
+    DriverConflict,
+    Fragment,
+    Instance,
+    MemoryInstance,
+    ResetSignal,
+    Signal,
+    Value,
+)
+from amaranth.hdl import _ast as ast
+from amaranth.lib import wiring
+
+from twncc.emit.verilog.statements import (
+    Assignment,
+    Decision,
+    Target,
+    assign,
+    flatten,
+    settle,
+    without_overridden,
+)
+
+# Signals cannot be hashed, so every table of them is keyed by `id`.
+
+
+class Block:
+    """One Verilog module."""
+
+    def __init__(self, fragment: Any, name: str, parent: "Block | None") -> None:
+        self.name = name
+        self.parent = parent
+        self.path: tuple[Block, ...] = (*parent.path, self) if parent else (self,)
+        self.origins = list(fragment.origins or ())
+        self.domains: dict[str, ClockDomain] = dict(fragment.domains)
+        self.implied: list[ClockDomain] = []
+        """The domains that are used and never defined. Only the top has any."""
+        self.children: list[Block] = []
+        self.instances: list[tuple[str, Any]] = []
+        self.memories: list[tuple[str, Any]] = []
+        self.signals: dict[int, Signal] = {}
+        """Every signal that is declared here. One that is read and never driven is a constant."""
+        self.ports: dict[int, str] = {}
+        self.port_names: dict[int, str] = {}
+        self.cell_outputs: dict[int, Signal] = {}
+        self.read: dict[int, Signal] = {}
+        self.uses: Counter[int] = Counter()
+        self.assignments = {
+            domain: list(flatten(statements, self.resolve))
+            for domain, statements in fragment.statements.items()
+        }
+        self.assignments.setdefault("comb", [])
+        for child, child_name, _ in fragment.subfragments:
+            if isinstance(child, Instance):
+                self._add_instance(child, child_name or child.type)
+            elif isinstance(child, MemoryInstance):
+                self._add_memory(child, child_name or "memory")
+            elif type(child) is Fragment:
+                kind = type(child.origins[0]).__name__.lower()
+                self.children.append(Block(child, child_name or kind, self))
+            else:
+                raise NotImplementedError(f"no Verilog for {child!r}")
+
+    def walk(self) -> Iterator["Block"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def domain(self, name: str) -> ClockDomain:
+        if name not in self.domains:
+            if self.parent:
+                return self.parent.domain(name)
+            self.domains[name] = ClockDomain(name)
+            self.implied.append(self.domains[name])
+        domain = self.domains[name]
+        if domain.async_reset or domain.clk_edge != "pos":
+            raise NotImplementedError(f"domain {name!r} needs a rising edge and no async reset")
+        return domain
+
+    def resolve(self, value: Any) -> Any:
+        """The signal behind a clock or a reset, or else `value` itself."""
+        if type(value) is ClockSignal:
+            return self.domain(value.domain).clk
+        if type(value) is ResetSignal:
+            reset = self.domain(value.domain).rst
+            return Const(0) if reset is None else reset
+        return value
+
+    def members(self) -> Iterator[tuple[str, Signal, bool]]:
+        """The name and signal of each member of the signature, and whether it is an input."""
+        for origin in self.origins:
+            if isinstance(origin, wiring.Component):
+                for path, member, value in origin.signature.flatten(origin):
+                    signal = Value.cast(value)
+                    if isinstance(signal, Signal) and len(signal):
+                        yield "__".join(map(str, path)), signal, member.flow == wiring.In
+
+    def note_reads(self, value: Any) -> None:
+        value = self.resolve(value)
+        if type(value) is Signal:
+            self.read[id(value)] = value
+        elif operands := operands_of(value):
+            self.uses[id(value)] += 1
+            for operand in operands if self.uses[id(value)] == 1 else ():
+                self.note_reads(operand)
+
+    def _add_instance(self, instance: Any, name: str) -> None:
+        ports = {}
+        for port, (value, direction) in instance.ports.items():
+            if len(value) and direction == "o":
+                ports[port] = self._cell_output(value, f"{name}_{port}")
+            elif len(value):
+                self.note_reads(value)
+                ports[port] = value
+        instance.ports = ports
+        self.instances.append((name, instance))
+
+    def _add_memory(self, memory: Any, name: str) -> None:
+        if not memory._data.depth or not ast.Shape.cast(memory._data.shape).width:
+            return
+        for port in (*memory._write_ports, *memory._read_ports):
+            self.note_reads(port._addr)
+            self.note_reads(port._en)
+            if port._domain != "comb":
+                self.note_reads(self.domain(port._domain).clk)
+        for port in memory._write_ports:
+            self.note_reads(port._data)
+        for port in memory._read_ports:
+            port._data = self._cell_output(port._data, f"{name}_data")
+        self.memories.append((name, memory))
+
+    def _cell_output(self, destination: Value, name: str) -> Signal:
+        if not isinstance(destination, Signal):
+            whole = Signal(len(destination), name=name)
+            self.assignments["comb"] += assign(destination, whole, self.resolve)
+            destination = whole
+        self.cell_outputs[id(destination)] = destination
+        return destination
+
+
+def operands_of(value: Any) -> list[Value]:
+    if isinstance(value, ast.Operator):
+        return list(value.operands)
+    if isinstance(value, ast.Slice):
+        return [value.value]
+    if isinstance(value, ast.Concat):
+        return list(value.parts)
+    if isinstance(value, ast.Part):
+        # Each choice reads the whole again.
+        return [value.value, value.value, value.offset]
+    if isinstance(value, ast.SwitchValue):
+        return [value.test, *(chosen for _, chosen in value.cases)]
+    return []
+
+
+def elaborate(component: wiring.Component, *, name: str) -> Block:
+    top = Block(Fragment.get(component, None), name, None)  # type: ignore[no-untyped-call]
+    blocks = list(top.walk())
+    _separate_drivers(blocks)
+    for block in blocks:
+        _finish_assignments(block)
+
+    clocking = [s for domain in top.implied for s in (domain.clk, domain.rst) if s is not None]
+    ports = [(signal.name, signal, True) for signal in clocking] + list(top.members())
+    drivers: dict[int, Block] = {}
+    for port, signal, is_input in ports:
+        top.signals[id(signal)] = signal
+        top.ports[id(signal)] = "input" if is_input else "output"
+        top.port_names[id(signal)] = port
+        if is_input:
+            drivers[id(signal)] = top
+        else:
+            top.read[id(signal)] = signal
+    for block in blocks:
+        for key, signal in (*block.cell_outputs.items(), *_assigned(block).items()):
+            if key in drivers:
+                raise DriverConflict(f"{signal!r} has more than one driver")
+            drivers[key] = block
+            block.signals[key] = signal
+    for _, signal, _ in ports:
+        if id(signal) not in drivers:
+            whole = Target(signal, 0, len(signal))
+            top.assignments["comb"].append(Assignment((), [whole], Const(signal.init)))
+            drivers[id(signal)] = top
+    for block in blocks:
+        for key, signal in block.read.items():
+            if drivers.get(key, block) is not block:
+                _route(signal, drivers[key], block)
+    return top
+
+
+def _assigned(block: Block, *domains: str) -> dict[int, Signal]:
+    return {
+        id(target.signal): target.signal
+        for domain in domains or block.assignments
+        for assignment in block.assignments[domain]
+        for target in assignment.targets
+    }
+
+
+def _separate_drivers(blocks: list[Block]) -> None:
+    """Where modules or domains drive different bits of a signal, give each a signal of its own."""
+    drivers: dict[int, list[tuple[Block, str, Signal]]] = {}
+    for block in blocks:
+        for domain in block.assignments:
+            for key, signal in _assigned(block, domain).items():
+                drivers.setdefault(key, []).append((block, domain, signal))
+    for sharers in drivers.values():
+        if len(sharers) == 1:
+            continue
+        home, _, signal = sharers[0]
+        owners: list[Signal | None] = [None] * len(signal)
+        for block, domain, _ in sharers:
+            share = Signal.like(signal, name=f"{signal.name}_{domain}")
+            bits: set[int] = set()
+            for assignment in block.assignments[domain]:
+                for index, target in enumerate(assignment.targets):
+                    if target.signal is signal:
+                        assignment.targets[index] = target._replace(signal=share)
+                        bits.update(range(target.start, target.stop))
+            for bit in bits:
+                if owners[bit] is not None:
+                    raise DriverConflict(f"{signal!r} has more than one driver")
+                owners[bit] = share
+        for _, run in groupby(enumerate(owners), lambda pair: id(pair[1])):
+            (start, owner), *others = run
+            if owner is not None:
+                target = Target(signal, start, start + 1 + len(others))
+                home.assignments["comb"].append(Assignment((), [target], owner[start:]))
+
+
+def _finish_assignments(block: Block) -> None:
+    """Resolve the combinational assignments, add the resets, and note what they all read."""
+    block.assignments["comb"] = list(settle(block.assignments["comb"]))
+    for name, assignments in block.assignments.items():
+        if name != "comb" and assignments:
+            domain = block.domain(name)
+            block.note_reads(domain.clk)
+            assignments[:] = without_overridden(assignments)
+            if domain.rst is not None:
+                guards = ((Decision(domain.rst, [("1",)]), 0),)
+                assignments += [
+                    Assignment(guards, [Target(signal, 0, len(signal))], Const(signal.init))
+                    for signal in _assigned(block, name).values()
+                    if not signal.reset_less
+                ]
+        for decision in dict.fromkeys(each for a in assignments for each, _ in a.guards):
+            block.note_reads(decision.test)
+        for assignment in assignments:
+            block.note_reads(assignment.value)
+
+
+def _route(signal: Signal, source: Block, sink: Block) -> None:
+    """Add the ports that take `signal` up from `source` and down to `sink`."""
+    common = sum(a is b for a, b in zip(source.path, sink.path, strict=False))
+    source.path[common - 1].signals[id(signal)] = signal
+    for direction, end in (("output", source), ("input", sink)):
+        for block in end.path[common:]:
+            block.signals[id(signal)] = signal
+            block.ports[id(signal)] = direction

@@ -1,0 +1,129 @@
+"""Pieces of Verilog expressions, joined with only the parentheses that they need."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+LINE = 100
+# Simulators limit the length of one number.
+_LITERAL_BITS = 4096
+_CHAINS = [{"+", "-"}, {"&"}, {"|"}, {"^"}, {"&&"}, {"||"}]
+_COMPARISONS = {"==", "!=", "<", "<=", ">", ">="}
+
+
+class Text(NamedTuple):
+    """An expression, its outermost operator if any, and whether Verilog takes it as signed."""
+
+    text: str
+    operator: str = ""
+    signed: bool = False
+
+    @property
+    def operand(self) -> str:
+        return self.text if self.operator in ("", "unary") else f"({self.text})"
+
+
+FALSE, TRUE = Text("1'b0"), Text("1'b1")
+
+
+def literal(value: int, width: int) -> Text:
+    if width == 1:
+        return TRUE if value & 1 else FALSE
+    if width > _LITERAL_BITS:
+        lows = range(0, width, _LITERAL_BITS)
+        return concatenation(
+            [literal(value >> low, min(width - low, _LITERAL_BITS)) for low in lows]
+        )
+    if -(1 << min(width - 1, 32)) < value < 0:
+        return Text(f"-{width}'d{-value}", "unary")
+    value &= (1 << width) - 1
+    return Text(f"{width}'d{value}" if value < 1 << 20 else f"{width}'h{value:x}")
+
+
+def concatenation(parts: Sequence[Text]) -> Text:
+    """`parts` side by side, the first in the low bits."""
+    if len(parts) == 1:
+        return parts[0]
+    runs = [replication(part, len(list(run))) for part, run in groupby(reversed(parts))]
+    return runs[0] if len(runs) == 1 else Text("{" + ", ".join(run.text for run in runs) + "}")
+
+
+def replication(part: Text, count: int) -> Text:
+    if part == FALSE:
+        return literal(0, count)
+    return part if count == 1 else Text(f"{{{count}{{{part.text}}}}}")
+
+
+def unary(operator: str, value: Text) -> Text:
+    operand = f"({value.text})" if value.operator else value.text
+    return Text(operator + operand, "unary", value.signed and operator in "-~")
+
+
+def binary(left: Text, operator: str, right: Text) -> Text:
+    def bare(side: Text) -> bool:
+        return operator in ("&&", "||") and side.operator in _COMPARISONS
+
+    chained = any(left.operator in chain and operator in chain for chain in _CHAINS)
+    first = left.text if chained or bare(left) else left.operand
+    second = right.text if bare(right) else right.operand
+    if right.text[0] in "-&|^" and right.operator == "unary":
+        second = f"({second})"
+    signed = left.signed and (right.signed or operator in ("<<", ">>", ">>>"))
+    return Text(f"{first} {operator} {second}", operator, signed and operator not in _COMPARISONS)
+
+
+def choice(condition: Text, chosen: Text, otherwise: Text) -> Text:
+    if condition == TRUE or chosen == otherwise:
+        return chosen
+    if condition == FALSE:
+        return otherwise
+    if (chosen, otherwise) == (TRUE, FALSE):
+        return condition
+    first = chosen.operand if chosen.operator == "?" else chosen.text
+    signed = chosen.signed and otherwise.signed
+    return Text(f"{condition.operand} ? {first} : {otherwise.text}", "?", signed)
+
+
+def negation(condition: Text) -> Text:
+    if condition in (TRUE, FALSE):
+        return TRUE if condition == FALSE else FALSE
+    return unary("!", condition)
+
+
+def conjunction(conditions: Iterable[Text]) -> Text:
+    return _join(conditions, "&&", neutral=TRUE)
+
+
+def disjunction(conditions: Iterable[Text]) -> Text:
+    return _join(conditions, "||", neutral=FALSE)
+
+
+def _join(conditions: Iterable[Text], operator: str, *, neutral: Text) -> Text:
+    result = neutral
+    for condition in conditions:
+        if condition == negation(neutral):
+            return condition
+        if condition != neutral:
+            result = condition if result == neutral else binary(result, operator, condition)
+    return result
+
+
+def span(width: int, *, signed: bool = False) -> str:
+    """What stands between `wire` and a name, with a space after it."""
+    return ("signed " if signed else "") + (f"[{width - 1}:0] " if width > 1 else "")
+
+
+def indented(text: str, depth: int) -> str:
+    """`text` as a line at `depth`, or as several if it is long."""
+    indent = "  " * depth
+    if len(indent) + len(text) <= LINE or '"' in text:
+        return indent + text
+    return textwrap.fill(
+        text,
+        LINE,
+        initial_indent=indent,
+        subsequent_indent=indent + "    ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

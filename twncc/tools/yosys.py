@@ -1,0 +1,145 @@
+"""Synthesis with Yosys, and the area that it reports."""
+
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+from twncc.tools.build_cache import cached_build
+from twncc.tools.programs import run_program
+
+
+@dataclass(frozen=True)
+class Area:
+    """The resources of a design.
+
+    `luts` is logic alone: LUTs that hold a shift register or a RAM are counted apart. `block_ram`
+    is in blocks of 18 kbit, or of 4 kbit on iCE40.
+    """
+
+    luts: int = 0
+    flip_flops: int = 0
+    shift_registers: int = 0
+    lut_ram: int = 0
+    block_ram: int = 0
+    dsps: int = 0
+
+    def __add__(self, other: "Area") -> "Area":
+        return Area(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+
+@dataclass(frozen=True)
+class Target:
+    command: str
+    cells: Mapping[str, Area]
+    """What one cell takes, by a regular expression for its type."""
+
+    def area(self, counts: Mapping[str, int]) -> Area:
+        total = Area()
+        for kind, count in counts.items():
+            each = next((a for p, a in self.cells.items() if re.fullmatch(p, kind)), Area())
+            total += Area(*(count * amount for amount in astuple(each)))
+        return total
+
+
+TARGETS = {
+    "xilinx": Target(
+        "synth_xilinx -family xcup -flatten -noiopad",
+        {
+            r"LUT[1-6]": Area(luts=1),
+            r"FD[CPRS]E(_1)?": Area(flip_flops=1),
+            r"SRLC?(16|32)E": Area(shift_registers=1),
+            r"RAM(32|64)X1S": Area(lut_ram=1),
+            r"RAM(32|64)X1D|RAM128X1S": Area(lut_ram=2),
+            r"RAM(32|64)M|RAM128X1D|RAM256X1S": Area(lut_ram=4),
+            r"RAM\d\w+": Area(lut_ram=8),
+            r"RAMB18E2": Area(block_ram=1),
+            r"RAMB36E2": Area(block_ram=2),
+            r"URAM288": Area(block_ram=16),
+            r"DSP48E2": Area(dsps=1),
+        },
+    ),
+    "ecp5": Target(
+        "synth_ecp5",
+        {
+            r"LUT4": Area(luts=1),
+            r"CCU2C": Area(luts=2),
+            r"TRELLIS_FF": Area(flip_flops=1),
+            r"TRELLIS_DPR16X4": Area(lut_ram=6),
+            r"DP16KD|PDPW16KD": Area(block_ram=1),
+            r"MULT18X18D": Area(dsps=1),
+        },
+    ),
+    "ice40": Target(
+        "synth_ice40 -dsp",
+        {
+            r"SB_LUT4": Area(luts=1),
+            r"SB_DFF\w*": Area(flip_flops=1),
+            r"SB_RAM40_4K\w*": Area(block_ram=1),
+            r"SB_MAC16": Area(dsps=1),
+        },
+    ),
+}
+
+
+def yosys_version() -> str:
+    return " ".join(run_program(["yosys", "-V"]).split()[:2])
+
+
+def count_cells(
+    sources: Sequence[Path],
+    *,
+    top: str,
+    command: str,
+    black_boxes: Sequence[Path] = (),
+    tick: Callable[[], None] | None = None,
+) -> dict[str, int]:
+    """The number of cells of each type after the synthesis `command`. Cached by content."""
+
+    def build(entry: Path) -> None:
+        finish = "tee -q -o stat.json stat -json"
+        with synthesized(sources, top, command, finish, black_boxes=black_boxes, tick=tick) as work:
+            shutil.copy(work / "stat.json", entry)
+
+    key: list[str | Path] = [run_program(["yosys", "-V"]), command, top]
+    key += [*sources, "black boxes", *black_boxes]
+    statistics = json.loads((cached_build(key, build) / "stat.json").read_bytes())
+    counts: dict[str, int] = statistics["modules"][f"\\{top}"]["num_cells_by_type"]
+    return {kind: count for kind, count in counts.items() if kind != "$scopeinfo"}
+
+
+@contextmanager
+def synthesized(
+    sources: Sequence[Path],
+    top: str,
+    command: str,
+    finish: str,
+    *,
+    black_boxes: Sequence[Path] = (),
+    tick: Callable[[], None] | None = None,
+) -> Iterator[Path]:
+    """Run `command` and then `finish` in a scratch folder, and yield that folder."""
+    with tempfile.TemporaryDirectory(prefix="twncc-") as name:
+        work = Path(name)
+        script = [
+            *(f"read_verilog -lib {file}" for file in _copies(black_boxes, work, "box")),
+            *(f"read_verilog -sv {file}" for file in _copies(sources, work, "source")),
+            # The last stage only checks and renames cells, which is slow on a large design.
+            f"{command} -top {top} -run :check",
+            finish,
+        ]
+        (work / "script.ys").write_text("\n".join(script), encoding="utf-8")
+        run_program(["yosys", "-q", "script.ys"], cwd=work, tick=tick)
+        yield work
+
+
+def _copies(paths: Iterable[Path], work: Path, kind: str) -> Iterator[str]:
+    """Copy files into `work`, so that no path of the user's appears in a script."""
+    for index, path in enumerate(paths):
+        name = f"{kind}{index}_" + re.sub(r"[^\w.]", "_", path.name, flags=re.ASCII)
+        shutil.copyfile(path, work / name)
+        yield name
