@@ -1,5 +1,7 @@
 """Running independent jobs on local cores or on a Dask cluster."""
 
+import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -70,11 +72,34 @@ def _on_cluster(
     with client:
         try:
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-            futures = [
-                client.submit(_numbered, index, function, *call, pure=False, priority=-index)
-                for index, call in enumerate(calls)
-            ]
+            futures = _submit(client, function, calls)
             for future in dask.as_completed(futures, loop=client.loop):
                 yield future.result()
         except (TimeoutError, dask.KilledWorker, dask.CancelledError) as error:
             raise TwnccError(f"the cluster at {address!r} failed: {error}") from None
+
+
+def _submit(client: Any, function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> list[Any]:
+    """A future per call. An argument of several calls, such as a data set, is sent once."""
+    arguments = {id(argument): argument for call in calls for argument in call}
+    uses = Counter(id(argument) for call in calls for argument in call)
+    with warnings.catch_warnings():
+        # Dask would rather that workers load the data, which takes a shared file system.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        for key in (key for key, count in uses.items() if count > 1):
+            arguments[key] = client.submit(_same, arguments[key], pure=False)
+        return [
+            client.submit(
+                _numbered,
+                index,
+                function,
+                *(arguments[id(argument)] for argument in call),
+                pure=False,
+                priority=-index,
+            )
+            for index, call in enumerate(calls)
+        ]
+
+
+def _same(argument: Result) -> Result:
+    return argument

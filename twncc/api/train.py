@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from twncc.datasets.load import DEFAULT, frames_for, load_dataset
+from twncc.datasets.load import DEFAULT, Split, load_dataset
 from twncc.errors import TwnccError
 from twncc.files import PathLike
 from twncc.fixed import Format
@@ -66,16 +66,12 @@ def train_network(
     """
     refuse_overwrite(output, force=force)
     check_seed(seed)
-    dataset = load_dataset(data, training=True)
-    assert dataset.train is not None
-    architecture = read_architecture(arch, dataset.train, nu=nu, act_bits=act_bits, epochs=epochs)
-    frames_for(dataset.test, architecture.shape, slice(0, 1))
+    training, test, synthetic = training_data(data)
+    architecture = read_architecture(arch, training, test, nu=nu, act_bits=act_bits, epochs=epochs)
     if not force:
         _refuse_stray_files(Path(output), architecture)
-    trained = train(
-        architecture, dataset.train, held_out=dataset.test, seed=seed, progress=progress
-    )
-    accuracy = integer_accuracy(trained.network, dataset.test)
+    trained = train(architecture, training, held_out=test, seed=seed, progress=progress)
+    accuracy = integer_accuracy(trained.network, test)
     layers = _summarise(trained.network, architecture)
     for layer in layers:
         if layer.sparsity == 1:
@@ -86,9 +82,16 @@ def train_network(
         layers,
         accuracy,
         trained.float_accuracy,
-        len(dataset.test),
-        dataset.synthetic,
+        len(test),
+        synthetic,
     )
+
+
+def training_data(source: PathLike) -> tuple[Split, Split, bool]:
+    """The training split, the test split, and whether they are synthetic."""
+    dataset = load_dataset(source, training=True)
+    assert dataset.train is not None
+    return dataset.train, dataset.test, dataset.synthetic
 
 
 def check_seed(seed: int) -> None:

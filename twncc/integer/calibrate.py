@@ -125,6 +125,11 @@ def _per_channel(values: Reals) -> float | tuple[float, ...]:
 class _Folder:
     """The integer layers so far. The chain's value is `waiting` applied to `a * value + b`."""
 
+    a: Reals
+    b: Reals
+    waiting: list[Relu | MaxPool]
+    scaled_by: str | None
+
     def __init__(
         self, input: Input, raw: Reals | None, *, bits: int, precision: int, weight_bits: int
     ) -> None:
@@ -184,10 +189,10 @@ class _Folder:
         return bool(np.all(self.a == 1) and not self.b.any())
 
     def _clear(self) -> None:
-        self.a: Reals = np.ones(self.tensor.channels)
-        self.b: Reals = np.zeros(self.tensor.channels)
-        self.waiting: list[Relu | MaxPool] = []
-        self.scaled_by: str | None = None
+        self.a = np.ones(self.tensor.channels)
+        self.b = np.zeros(self.tensor.channels)
+        self.waiting = []
+        self.scaled_by = None
 
     def _emit(self, layer: Layer) -> None:
         if self.x is not None:
@@ -209,12 +214,12 @@ class _Folder:
     def _seen(self) -> Reals:
         """The integers' real values, a column per channel: from frames, or else their bounds."""
         if self.x is not None:
-            return self.x.reshape(-1, self.tensor.channels) * 2.0**-self.tensor.frac
+            return _real(self.x.reshape(-1, self.tensor.channels), self.tensor)
         bounds = [[each.low for each in self.ranges], [each.high for each in self.ranges]]
-        return np.array(bounds, float) * 2.0**-self.tensor.frac
+        return _real(bounds, self.tensor)
 
     def _values(self) -> Reals:
-        values = self.a * self._seen() + self.b
+        values: Reals = self.a * self._seen() + self.b
         return np.maximum(values, 0.0) if self._rectified else values
 
     def _settle(self) -> None:
@@ -280,7 +285,7 @@ class _Folder:
         else:
             self._affine(self._table_input(function))
         span = Interval.hull(self.ranges)
-        exact = function(np.arange(span.low, span.high + 1) * 2.0**-self.tensor.frac)
+        exact = function(_real(np.arange(span.low, span.high + 1), self.tensor))
         if self.x is None:
             format = covering_format(exact, bits=self.bits)
         else:
@@ -298,6 +303,11 @@ class _Folder:
             values = np.linspace(values.min(), values.max(), _GRID)
         bits = min(self.bits, _TABLE_BITS)
         return closest_format(values, bits=bits, worst_case=self.x is None, through=function)
+
+
+def _real(integers: ArrayLike, tensor: Tensor) -> Reals:
+    values: Reals = np.ldexp(np.asarray(integers, float), -tensor.frac)
+    return values
 
 
 def _integer_weights(weights: Reals, *, bits: int) -> tuple[Ints, Reals, int | None]:

@@ -50,12 +50,13 @@ class Architecture:
 def read_architecture(
     source: PathLike | None,
     data: Split,
+    test: Split,
     *,
     nu: float | None = None,
     act_bits: int | None = None,
     epochs: int | None = None,
 ) -> Architecture:
-    """The preset or file `source`, for the frames and classes of `data`.
+    """The preset or file `source`, for the frames and classes of `data`; `test` must fit it too.
 
     `nu` and `act_bits` replace the file's top-level values; a layer's own still hold.
     """
@@ -69,7 +70,10 @@ def read_architecture(
     if not path.is_file():
         raise TwnccError(f"{source}: no such file or preset; {suggest(str(source), _PRESETS)}")
     with within(source):
-        top = read_keys(TopKeys, read_toml(path))
+        tables = read_toml(path)
+        for key in sorted(tables.keys() & Recipe.model_fields.keys()):
+            raise TwnccError(f"{key!r} belongs under [training]")
+        top = read_keys(TopKeys, tables)
         top = top.model_copy(update=options.model_dump(exclude={"epochs"}, exclude_none=True))
         with within("[training]"):
             recipe = read_keys(Recipe, top.training | ({"epochs": epochs} if epochs else {}))
@@ -79,7 +83,8 @@ def read_architecture(
         if top.shape is not None and not 1 <= len(top.shape) <= 3:
             raise TwnccError(f"shape is {top.shape}; it must have 1 to 3 entries")
     shape = tuple(top.shape or _frame_shape(data, convolutional=convolutional))
-    frames_for(data, shape, slice(0, 1))
+    for split in (data, test):
+        frames_for(split, shape, slice(0, 1))
     with within(source):
         return Architecture(name, shape, _blocks(top, shape=shape, classes=classes), recipe)
 

@@ -1,15 +1,20 @@
 """Loading TensorFlow without its banners, which no setting turns off."""
 
 import os
+import threading
 from importlib import import_module
+
+# A Dask worker may start two trainings at once.
+_LOADING = threading.Lock()
 
 
 def load_quietly() -> None:
-    standard_error, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    try:
-        os.dup2(nowhere, 2)
-        import_module("tensorflow").config.list_physical_devices()
-    finally:
-        os.dup2(standard_error, 2)
-        os.close(standard_error)
-        os.close(nowhere)
+    with _LOADING:
+        standard_error, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+        try:
+            os.dup2(nowhere, 2)
+            import_module("tensorflow").config.list_physical_devices()
+        finally:
+            os.dup2(standard_error, 2)
+            os.close(standard_error)
+            os.close(nowhere)

@@ -39,7 +39,7 @@ def augment(images: Array, *, shift: float, flip: bool, random: np.random.Genera
     def sources(size: int) -> Ints:
         reach = int(size * shift)
         moves = random.integers(-reach, reach + 1, (len(images), 1))
-        return np.clip(np.arange(size) + moves, 0, size - 1)
+        return (np.arange(size, dtype=np.int64) + moves).clip(0, size - 1)
 
     rows, columns = sources(images.shape[1]), sources(images.shape[2])
     if flip:

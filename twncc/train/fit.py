@@ -72,7 +72,9 @@ def fit(
 
 
 def predict_classes(model: Any, data: Split) -> Ints:
-    forward = tf.function(lambda x: model(x, training=False), reduce_retracing=True)
+    forward = tf.function(
+        lambda x: model(x, training=False), reduce_retracing=True, autograph=False
+    )
     shape = tuple(model.inputs[0].shape[1:])
     scores = (forward(x.astype(np.float32)) for x in in_order(data, shape=shape))
     return np.concatenate([np.argmax(each, axis=-1) for each in scores])
@@ -88,7 +90,7 @@ def _step(model: Any, optimizer: Any, *, shape: tuple[int, ...], from_logits: bo
         return loss
 
     signature = [tf.TensorSpec((None, *shape), tf.float32), tf.TensorSpec((None,), tf.int64)]
-    return tf.function(step, input_signature=signature)
+    return tf.function(step, input_signature=signature, autograph=False)
 
 
 def _describe(model: Any) -> list[tuple[str, dict[str, Any]]]:

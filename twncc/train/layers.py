@@ -1,16 +1,11 @@
 """Serialisable Keras layers with ternary weights, and activations of a fixed width."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 from keras import ops
 
 from twncc.fixed import Format
-
-if TYPE_CHECKING:
-    _Mixin = keras.layers.Layer
-else:
-    _Mixin = object
 
 DEFAULT_NU = 0.7
 
@@ -36,7 +31,7 @@ def _straight_through(x: Any, value: Any) -> Any:
     return ops.stop_gradient(value) + (x - ops.stop_gradient(x))
 
 
-class Ternary(_Mixin):  # type: ignore[misc]
+class Ternary(keras.layers.Layer):  # type: ignore[misc]
     """What the ternary layers share. `kernel` holds the real weights that the optimiser moves."""
 
     def __init__(self, *arguments: Any, nu: float = DEFAULT_NU, **options: Any) -> None:
@@ -54,8 +49,19 @@ class Ternary(_Mixin):  # type: ignore[misc]
 
 
 class _TernaryConv(Ternary):
-    def convolution_op(self, inputs: Any, kernel: Any) -> Any:
-        return super().convolution_op(inputs, trinarize(kernel, self.nu))
+    def call(self, inputs: Any) -> Any:
+        last = self.data_format == "channels_last"
+        padding = self.padding
+        if padding == "causal":
+            past = (self.dilation_rate[0] * (self.kernel_size[0] - 1), 0)
+            edges = [(0, 0), past, (0, 0)] if last else [(0, 0), (0, 0), past]
+            inputs, padding = ops.pad(inputs, edges), "valid"
+        x = ops.conv(
+            inputs, self.ternary_kernel, self.strides, padding, self.data_format, self.dilation_rate
+        )
+        if self.use_bias:
+            x += self.bias if last else ops.reshape(self.bias, (-1, *(1 for _ in self.strides)))
+        return self.activation(x)
 
 
 @keras.saving.register_keras_serializable("twncc")

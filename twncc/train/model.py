@@ -17,7 +17,7 @@ _ACTIVATION_FRAC = {1: 0, 2: 1, 3: 1, 4: 2, 5: 3, 6: 3, 7: 4, 8: 5}
 
 def build_model(architecture: Architecture, *, frames: Reals, seed: int) -> Any:
     """A model for a fitted architecture. `frames` is a sample of raw training frames."""
-    keras.utils.set_random_seed(seed)
+    random = np.random.default_rng(seed)
     shape = frames.shape[1:]
     stack = [keras.Input(shape), _rescaling(frames)]
     pools = 0
@@ -25,7 +25,7 @@ def build_model(architecture: Architecture, *, frames: Reals, seed: int) -> Any:
         last = number == len(architecture.blocks)
         if block.name == "dense1":
             stack.append(layers.Flatten())
-        stack.append(_weighted(block, bias=last))
+        stack.append(_weighted(block, bias=last, random=random))
         if last:
             break
         if max(block.pool, default=1) > 1:
@@ -42,8 +42,16 @@ def build_model(architecture: Architecture, *, frames: Reals, seed: int) -> Any:
     return keras.Sequential(stack)
 
 
-def _weighted(block: Block, *, bias: bool) -> Any:
-    options: dict[str, Any] = {"name": block.name, "use_bias": bias}
+def _weighted(block: Block, *, bias: bool, random: np.random.Generator) -> Any:
+    # Keras's uniform default has no weight above twice the mean, so a nu of 2 would keep none.
+    initializer = keras.initializers.VarianceScaling(
+        mode="fan_avg", distribution="untruncated_normal", seed=int(random.integers(1 << 31))
+    )
+    options: dict[str, Any] = {
+        "name": block.name,
+        "use_bias": bias,
+        "kernel_initializer": initializer,
+    }
     if block.nu is not None:
         options["nu"] = block.nu
     ternary, plain = (
