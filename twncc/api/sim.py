@@ -26,7 +26,7 @@ from twncc.tools.locate import Mismatch, at_output, in_layers, watching
 from twncc.tools.stimulus import Stimulus, write_stimulus
 from twncc.tools.verilator import build_verilator
 
-_CLOCKS_WORTH_OPTIMISING = 1_000_000
+_CLOCKS_WORTH_OPTIMISING = 400_000
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def simulate(
             command = build_icarus(folder, manifest, waves=waves)
         else:
             clocks = sum(run.frames for run in runs) * design.cycles_per_frame
-            optimise = not cocotb and clocks > _CLOCKS_WORTH_OPTIMISING
+            optimise = clocks > _CLOCKS_WORTH_OPTIMISING
             command = build_verilator(
                 folder, manifest, cocotb=cocotb, optimise=optimise, waves=waves, progress=progress
             )

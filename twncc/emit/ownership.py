@@ -1,6 +1,5 @@
 """Which files of a folder `gen` wrote, and so may replace."""
 
-import filecmp
 import json
 import os
 from collections.abc import Iterator
@@ -9,13 +8,12 @@ from pathlib import Path
 
 from twncc.emit.manifest import FILE_NAME
 from twncc.errors import TwnccError
-from twncc.files import PathLike, staging
+from twncc.files import PathLike, recover, staging
 from twncc.progress import log
 
 _RESULTS = ("sim.json", "synth.json", "waves.vcd")
 """What other commands save about a design, and a new design makes stale."""
 _COMMON = ("Makefile", "README.md")
-_SIGNATURE = b"Written by twncc gen"
 
 
 @contextmanager
@@ -29,11 +27,11 @@ def emitting(folder: PathLike, *, project: bool = True) -> Iterator[Path]:
     folder = Path(folder)
     if folder.exists() and not folder.is_dir():
         raise TwnccError(f"{folder} is a file; the output must be a folder")
+    recover(folder)
     owned = _owned(folder)
     # Said now, and not after minutes of work, since this is what a wrong -o usually hits.
-    for path in (folder / name for name in _COMMON if project and name not in owned):
-        if path.is_file() and _SIGNATURE not in path.read_bytes():
-            raise _in_the_way(path)
+    for name in _COMMON if project else ():
+        _check_replaceable(folder, name, owned=owned)
     stale = [name for name in (*sorted(owned), *_RESULTS) if owned and (folder / name).is_file()]
     with staging(folder, last=FILE_NAME, obsolete=stale) as scratch:
         yield scratch
@@ -42,7 +40,7 @@ def emitting(folder: PathLike, *, project: bool = True) -> Iterator[Path]:
             (scratch / FILE_NAME).write_text(json.dumps(index, indent=2) + "\n", encoding="utf-8")
         written = list_files(scratch)
         for name in written:
-            _check_replaceable(folder, name, owned=owned, replacement=scratch / name)
+            _check_replaceable(folder, name, owned=owned)
     removed = [name for name in stale if name not in written]
     if sources := [name for name in removed if name.endswith(".v")]:
         log.info(f"removed the earlier design's {', '.join(sources)} from {folder}")
@@ -77,17 +75,14 @@ def _owned(folder: Path) -> set[str]:
     raise _in_the_way(path)
 
 
-def _check_replaceable(folder: Path, name: str, *, owned: set[str], replacement: Path) -> None:
+def _check_replaceable(folder: Path, name: str, *, owned: set[str]) -> None:
     path = folder / name
     if not is_inside(folder, name):
         raise TwnccError(f"{path} leads outside {folder} through a link; choose another folder")
     for parent in Path(name).parents[:-1]:
         if os.path.lexists(folder / parent) and not (folder / parent).is_dir():
             raise _in_the_way(folder / parent)
-    if not os.path.lexists(path):
-        return
-    # An equal file is no loss, and is what a first run leaves if it is killed before its manifest.
-    if not (path.is_file() and (name in owned or filecmp.cmp(path, replacement, shallow=False))):
+    if os.path.lexists(path) and not (name in owned and path.is_file()):
         raise _in_the_way(path)
 
 

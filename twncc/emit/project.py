@@ -6,6 +6,7 @@ from pathlib import Path
 
 from twncc import __version__
 from twncc.emit import vectors
+from twncc.emit.c_model import write_c_model
 from twncc.emit.manifest import CoreManifest, Manifest, NetworkManifest
 from twncc.emit.ownership import emitting, list_files
 from twncc.emit.templates import render
@@ -33,6 +34,7 @@ def write_project(scratch: Path, manifest: Manifest, model: Network | Ints) -> M
     (scratch / "sim").mkdir(exist_ok=True)
     for name in _BENCH:
         (scratch / "sim" / name).write_bytes((files("twncc.sim") / name).read_bytes())
+    write_c_model(scratch / "c", model, name=manifest.top)
     _write_templates(scratch, manifest, model)
     manifest = manifest.model_copy(update={"files": tuple(list_files(scratch))})
     manifest.write(scratch)
@@ -75,7 +77,6 @@ def _write_templates(scratch: Path, manifest: Manifest, model: Network | Ints) -
     values = {
         "manifest": manifest,
         "network": network,
-        "c_files": [name for name in list_files(scratch) if name.endswith(".c")],
         "clock": "aclk" if network else "clock",
         "digits": vectors.word_digits(manifest) if isinstance(manifest, CoreManifest) else None,
         "notice": f"Written by twncc gen {__version__}, which replaces this file when run again.",

@@ -18,8 +18,8 @@ _KEPT_SECONDS = 14 * 24 * 3600
 def cached_build(inputs: Iterable[str | Path], build: Callable[[Path], None]) -> Path:
     """The folder that `build` fills for `inputs`, where a path stands for its file's content.
 
-    Runs that share the cache need no lock: each builds apart, and then replaces whole files by
-    equivalent ones. An entry that does not match its digests is built again.
+    Runs that share the cache each build apart, and then replace whole files by equivalent
+    ones. An entry that does not match its digests is built again.
     """
     parts = [_digest(each) if isinstance(each, Path) else each for each in inputs]
     root = cache_folder("simulations").absolute()
@@ -29,7 +29,9 @@ def cached_build(inputs: Iterable[str | Path], build: Callable[[Path], None]) ->
     entry.mkdir(exist_ok=True)
     os.utime(entry)
     if not _is_whole(entry):
-        with staging(entry, last=_INDEX) as scratch:
+        with staging(
+            entry, last=_INDEX, obsolete=[path.name for path in entry.iterdir()]
+        ) as scratch:
             build(scratch)
             (scratch / _INDEX).write_text(_digests(scratch), encoding="utf-8")
         _forget_unused(root)

@@ -9,12 +9,13 @@ from pydantic import ValidationError
 from twncc.emit.manifest import FILE_NAME, CoreManifest, Manifest, NetworkManifest
 from twncc.emit.ownership import is_inside
 from twncc.errors import TwnccError
-from twncc.files import PathLike
+from twncc.files import PathLike, recover
 
 
 def read_manifest(folder: PathLike) -> Manifest:
     """The manifest of `folder`. Its sources exist there, and its names are safe in scripts."""
     folder = Path(folder)
+    recover(folder)
     path = folder / FILE_NAME
     if not path.is_file():
         raise TwnccError(f"{folder} is not a folder with a {FILE_NAME}; `twncc gen` writes one")

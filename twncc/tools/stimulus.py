@@ -115,7 +115,7 @@ def _for_core(
 def _first_frames(
     data: PathLike, shape: tuple[int, ...], *, frames: int | None, size: int
 ) -> tuple[np.ndarray, Ints | None]:
-    split = load_dataset(data).test
+    split = load_dataset(data, shape=shape).test
     if frames and frames > len(split):
         log.info(f"{data} has only {len(split):,} test frames")
     count = _checked(min(frames or _DATA_FRAMES, len(split)), size=size)

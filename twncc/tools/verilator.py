@@ -9,7 +9,7 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from importlib.resources import files
@@ -21,14 +21,18 @@ from cocotb_tools import config
 from twncc.emit.manifest import Manifest, NetworkManifest
 from twncc.emit.templates import render
 from twncc.errors import TwnccError
+from twncc.fixed import Interval
 from twncc.progress import Progress
 from twncc.tools.build_cache import cached_build
 from twncc.tools.programs import find_program, run_program
 
 _OLDEST = "5.036"
 _PROGRAM = "simulation"
-_HEADER = "runtime.h"
-_BATCH_BYTES = 3_000_000
+_RUNTIME = "runtime.h"
+_HEADERS = ("verilated.h", "verilated_dpi.h", "verilated_syms.h", "verilated_vpi.h")
+_BATCH_BYTES = Interval(500_000, 4_000_000)
+_BATCHES_WORTH_A_HEADER = 8
+_OUTSIDE_MAKE = {"MAKEFLAGS": "", "MAKELEVEL": "0"}
 _MOST_JOBS = 8
 _TASK = "Building with Verilator"
 
@@ -40,7 +44,6 @@ class _Settings:
     compile: list[str]
     link: list[str]
     libraries: list[str]
-    include: Path
     runtime: list[str]
     fast: list[str]
     slow: list[str]
@@ -65,6 +68,8 @@ def build_verilator(
     options = [
         *("--cc", "--vpi", "--prefix", "Vtop", "--top-module", manifest.top),
         *("--timescale", "1ns/1ps", "-Wno-fatal", "-Wno-lint", "-Wno-style"),
+        # These save a quarter of Verilator's own time, and change nothing in our designs.
+        *("--x-initial", "fast", "--x-assign", "fast", "-fno-split"),
         # The compiler's time and memory grow faster than a function's length.
         *("--output-split", "10000", "--output-split-cfuncs", "2000", "--output-groups", "0"),
         *(["--trace"] if waves else []),
@@ -114,7 +119,6 @@ def _settings(work: Path) -> _Settings:
         "$(CXX) $(CXXFLAGS) $(filter-out -MMD,$(CPPFLAGS))",
         "$(LINK) $(LDFLAGS)",
         "$(LDLIBS)",
-        "$(VERILATOR_ROOT)",
         "$(VM_GLOBAL_FAST) $(VM_GLOBAL_SLOW)",
         "$(VM_FAST)",
         "$(VM_SLOW)",
@@ -122,16 +126,10 @@ def _settings(work: Path) -> _Settings:
     question = "".join(f"$(info setting: {line})\n" for line in lines)
     (work / "ask.mk").write_text(f"include Vtop.mk\n{question}ask:;\n", encoding="utf-8")
     # Setting CURDIR passes the makefile's test for spaces, which matter only to its own rules.
-    answer = run_program(["make", "-f", "ask.mk", "CURDIR=.", "ask"], cwd=work, env=_NO_MAKE)
-    compile, link, libraries, root, *classes = re.findall(r"^setting:(.*)", answer, re.MULTILINE)
-    find_program(compile.split()[0], install="conda install -c conda-forge cxx-compiler")
-    commands = (shlex.split(line) for line in (compile, link, libraries))
-    runtime, fast, slow = (line.split() for line in classes)
-    compile, link, libraries = commands
-    return _Settings(compile, link, libraries, Path(root.strip(), "include"), runtime, fast, slow)
-
-
-_NO_MAKE = {"MAKEFLAGS": "", "MAKELEVEL": "0"}
+    answer = run_program(["make", "-f", "ask.mk", "CURDIR=.", "ask"], cwd=work, env=_OUTSIDE_MAKE)
+    settings = _Settings(*map(shlex.split, re.findall(r"^setting:(.*)", answer, re.MULTILINE)))
+    find_program(settings.compile[0], install="conda install -c conda-forge cxx-compiler")
+    return settings
 
 
 def _compile(
@@ -145,60 +143,71 @@ def _compile(
 ) -> list[Path]:
     """Compile the design, its main program and the runtime, and return the object files."""
     compiler = [*settings.compile, "-w"]
-    identity = [version, run_program([compiler[0], "--version"]), *compiler]
+    # Whether a design is traced makes no difference to the runtime.
+    shared = [word for word in compiler if not word.startswith("-DVM_TRACE")]
+    identity = [version, run_program([compiler[0], "--version"]), *shared]
 
-    def runtime(name: str) -> Callable[[], Path]:
+    def precompile(names: Sequence[str], *, output: str, options: Sequence[str]) -> Path:
         def build(entry: Path) -> None:
-            source = settings.include / f"{name}.cpp"
-            run_program([*compiler, "-O0", "-c", source, "-o", entry / "runtime.o"], cwd=work)
+            (entry / _RUNTIME).write_text(_including(names), encoding="utf-8")
+            run_program([*shared, *options, "-c", _RUNTIME, "-o", output], cwd=entry)
 
-        return lambda: cached_build([*identity, name], build) / "runtime.o"
+        return cached_build([*identity, *options, *names], build)
 
-    def header(level: str) -> Path:
-        def build(entry: Path) -> None:
-            (entry / _HEADER).write_text(text, encoding="utf-8")
-            command = [*compiler, level, "-x", "c++-header", _HEADER, "-o", f"{_HEADER}.gch"]
-            run_program(command, cwd=entry)
+    def runtime(names: Sequence[str]) -> Path:
+        sources = [f"{name}.cpp" for name in names]
+        return precompile(sources, output="runtime.o", options=["-O0", "-x", "c++"]) / "runtime.o"
 
-        text = "".join(f'#include "verilated{part}.h"\n' for part in ("", "_syms", "_vpi", "_dpi"))
-        return cached_build([*identity, level, text], build) / _HEADER
+    def header(level: str, *, uses: int) -> Path:
+        options = [level, "-x", "c++-header"]
+        if uses > _BATCHES_WORTH_A_HEADER:
+            own = work / f"design{level}.h"
+            own.write_text(_including([*_HEADERS, "Vtop__pch.h"]), encoding="utf-8")
+            run_program([*compiler, *options, "-c", own.name, "-o", f"{own}.gch"], cwd=work)
+            return own
+        return precompile(_HEADERS, output=f"{_RUNTIME}.gch", options=options) / _RUNTIME
 
-    def batch(names: Sequence[str], level: str) -> Callable[[], Path]:
+    def batch(names: Sequence[str], level: str, header: Path) -> Path:
         source = work / f"{names[0]}_batch.cpp"
-        source.write_text("".join(f'#include "{name}.cpp"\n' for name in names), encoding="utf-8")
-
-        def build() -> Path:
-            options = [level, *defines, "-include", str(headers[level])]
-            run_program([*compiler, *options, "-c", source.name], cwd=work)
-            return source.with_suffix(".o")
-
-        return build
+        source.write_text(_including([f"{name}.cpp" for name in names]), encoding="utf-8")
+        run_program([*compiler, level, *defines, "-include", header, "-c", source.name], cwd=work)
+        return source.with_suffix(".o")
 
     # Code that runs only at the start is never worth optimising.
-    groups = {"-O0": list(settings.slow)}
-    groups.setdefault(level, []).extend([*settings.fast, "main"])
-    headers = {level: header(level) for level in groups}
-    jobs = [batch(names, level) for level in groups for names in _batches(work, groups[level])]
-    jobs += map(runtime, settings.runtime)
-    pool = ThreadPoolExecutor(min(joblib.cpu_count(), _MOST_JOBS))
+    groups = {level: [*settings.fast, "main"]}
+    groups.setdefault("-O0", []).extend(settings.slow)
+    tracing = [name for name in settings.runtime if "vcd" in name]
+    basics = [name for name in settings.runtime if name not in tracing]
+    jobs = min(joblib.cpu_count(), _MOST_JOBS)
+    pool = ThreadPoolExecutor(jobs)
     try:
-        futures = [pool.submit(job) for job in jobs]
+        futures = [pool.submit(runtime, names) for names in (basics, tracing) if names]
+        for level, names in groups.items():
+            batches = _batches(work, names, jobs=jobs)
+            included = header(level, uses=len(batches))
+            futures += [pool.submit(batch, each, level, included) for each in batches]
         for done, future in enumerate(as_completed(futures), 1):
             future.result()
-            progress(_TASK, done, len(jobs) + 1)
+            progress(_TASK, done, len(futures) + 1)
         return [future.result() for future in futures]
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _batches(work: Path, names: Sequence[str]) -> list[list[str]]:
-    """`names` in groups large enough to outweigh the design's header, which each must parse."""
+def _including(names: Sequence[str]) -> str:
+    return "".join(f'#include "{name}"\n' for name in names)
+
+
+def _batches(work: Path, names: Sequence[str], *, jobs: int) -> list[list[str]]:
+    """`names` in groups that outweigh the design's header, which each must parse, and fit memory."""
+    sizes = [(work / f"{name}.cpp").stat().st_size for name in names]
+    full = _BATCH_BYTES.clip(sum(sizes) // jobs)
     batches: list[list[str]] = []
-    size = _BATCH_BYTES
-    for name in names:
-        if size >= _BATCH_BYTES:
+    filled = full
+    for name, size in zip(names, sizes, strict=True):
+        if filled >= full:
             batches.append([])
-            size = 0
+            filled = 0
         batches[-1].append(name)
-        size += (work / f"{name}.cpp").stat().st_size
+        filled += size
     return batches
