@@ -16,6 +16,7 @@ _HOMES = {
     "TernaryConv1D": "train.layers",
     "TernaryConv2D": "train.layers",
     "TernaryDense": "train.layers",
+    "run_sweep": "api.sweep",
     "train_network": "api.train",
     "trinarize": "train.layers",
     "generate": "api.gen",

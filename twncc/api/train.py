@@ -12,7 +12,7 @@ from twncc.fixed import Format
 from twncc.network.layers import Affine, Network, Weighted
 from twncc.network.save import refuse_overwrite, save_network
 from twncc.progress import Progress, log, silent
-from twncc.train.architecture import Architecture, read_architecture
+from twncc.train.architecture import Architecture, declared_shape, read_architecture
 from twncc.train.job import integer_accuracy, train
 
 
@@ -66,7 +66,7 @@ def train_network(
     """
     refuse_overwrite(output, force=force)
     check_seed(seed)
-    training, test, synthetic = training_data(data)
+    training, test, synthetic = training_data(data, arch=arch)
     architecture = read_architecture(arch, training, test, nu=nu, act_bits=act_bits, epochs=epochs)
     if not force:
         _refuse_stray_files(Path(output), architecture)
@@ -87,9 +87,9 @@ def train_network(
     )
 
 
-def training_data(source: PathLike) -> tuple[Split, Split, bool]:
+def training_data(source: PathLike, *, arch: PathLike | None) -> tuple[Split, Split, bool]:
     """The training split, the test split, and whether they are synthetic."""
-    dataset = load_dataset(source, training=True)
+    dataset = load_dataset(source, training=True, shape=declared_shape(arch))
     assert dataset.train is not None
     return dataset.train, dataset.test, dataset.synthetic
 

@@ -66,6 +66,28 @@ def read_architecture(
         log.info("frames are flat, so this trains the mlp; `--arch default` reads them as signals")
         source = "mlp"
     source = source or "default"
+    top = _read_file(source)
+    top = top.model_copy(update=options.model_dump(exclude={"epochs"}, exclude_none=True))
+    name = Path(source).stem if top.name is None else top.name
+    with within(source):
+        check_names(name, [str(number) for number in range(len(top.layer))])
+        with within("[training]"):
+            recipe = read_keys(Recipe, top.training | ({"epochs": epochs} if epochs else {}))
+    convolutional = top.layer[0].get("kind") == "conv"
+    shape = tuple(top.shape or _frame_shape(data, convolutional=convolutional))
+    for split in (data, test):
+        frames_for(split, shape, slice(0, 1))
+    with within(source):
+        return Architecture(name, shape, _blocks(top, shape=shape, classes=classes), recipe)
+
+
+def declared_shape(source: PathLike | None) -> tuple[int, ...] | None:
+    """The shape of a frame, if the preset or file `source` gives one."""
+    shape = _read_file(source).shape if source else None
+    return None if shape is None else tuple(shape)
+
+
+def _read_file(source: PathLike) -> TopKeys:
     path = _PRESETS.get(str(source), Path(source))
     if not path.is_file():
         raise TwnccError(f"{source}: no such file or preset; {suggest(str(source), _PRESETS)}")
@@ -74,19 +96,9 @@ def read_architecture(
         for key in sorted(tables.keys() & Recipe.model_fields.keys()):
             raise TwnccError(f"{key!r} belongs under [training]")
         top = read_keys(TopKeys, tables)
-        top = top.model_copy(update=options.model_dump(exclude={"epochs"}, exclude_none=True))
-        with within("[training]"):
-            recipe = read_keys(Recipe, top.training | ({"epochs": epochs} if epochs else {}))
-        name = path.stem if top.name is None else top.name
-        check_names(name, [str(number) for number in range(len(top.layer))])
-        convolutional = top.layer[0].get("kind") == "conv"
         if top.shape is not None and not 1 <= len(top.shape) <= 3:
             raise TwnccError(f"shape is {top.shape}; it must have 1 to 3 entries")
-    shape = tuple(top.shape or _frame_shape(data, convolutional=convolutional))
-    for split in (data, test):
-        frames_for(split, shape, slice(0, 1))
-    with within(source):
-        return Architecture(name, shape, _blocks(top, shape=shape, classes=classes), recipe)
+    return top
 
 
 def _count_classes(data: Split) -> int:

@@ -1,0 +1,194 @@
+"""Training over several settings, to trade accuracy against area."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import product
+from logging import LogRecord
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from twncc import __version__, limits
+from twncc.adders.search import EFFORTS
+from twncc.api.jobs import run_jobs
+from twncc.api.network import load_network
+from twncc.api.planning import plan_design
+from twncc.api.train import check_seed, training_data
+from twncc.datasets.load import DEFAULT, Split
+from twncc.datasets.split import hold_out
+from twncc.errors import TwnccError
+from twncc.files import PathLike
+from twncc.network.layers import Network, Weighted
+from twncc.network.save import refuse_overwrite
+from twncc.progress import Progress, log, silent
+from twncc.report.front import draw_front
+from twncc.train.architecture import Architecture, read_architecture
+from twncc.train.batches import fingerprint
+from twncc.train.job import integer_accuracy, train
+from twncc.train.points import (
+    Area,
+    Record,
+    Scores,
+    SweepPoint,
+    best_point,
+    folder_name,
+    key_of,
+    make_points,
+    read_record,
+    write_record,
+    write_table,
+)
+
+_VALIDATION_SHARE = 1 / 6
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    """Every point, the paths of the CSV table and the plot, and the most accurate point that fits.
+
+    `best` is chosen on the validation split, and is None if nothing fits.
+    """
+
+    points: tuple[SweepPoint, ...]
+    best: SweepPoint | None
+    table: Path
+    plot: Path
+    synthetic: bool
+
+
+def run_sweep(
+    output: PathLike = "sweep",
+    *,
+    nu: Sequence[float] = (0.7, 1.0, 1.3, 1.6),
+    act_bits: Sequence[int | None] = (None,),
+    data: PathLike = DEFAULT,
+    arch: PathLike | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    max_luts: int | None = None,
+    serial: bool = False,
+    input_interval: int = 1,
+    effort: str = "default",
+    jobs: int | None = None,
+    cluster: str | None = None,
+    force: bool = False,
+    progress: Progress = silent,
+) -> SweepResult:
+    """Train a network for each pair of `nu` and `act_bits`, in a folder each under `output`.
+
+    A sixth of the training split is held out for validation. `data`, `arch`, `epochs` and `seed`
+    are as for `train_network`; `serial`, `input_interval` and `effort` describe the design whose
+    area is estimated. Jobs run in `jobs` local processes or on the Dask scheduler at `cluster`.
+    Finished points are reused; those trained with other settings are refused unless `force` is set.
+    """
+    folder = Path(output)
+    settings = list(dict.fromkeys(product(map(float, nu), act_bits)))
+    if not settings:
+        raise TwnccError("a sweep needs at least one value of nu and of act_bits")
+    _check_options(max_luts=max_luts, input_interval=input_interval, effort=effort)
+    check_seed(seed)
+    refuse_overwrite(folder, force=True)
+    whole, test, synthetic = training_data(data, arch=arch)
+    with _each_note_once():
+        architectures = {
+            folder_name(value, bits): read_architecture(
+                arch, whole, test, nu=value, act_bits=bits, epochs=epochs
+            )
+            for value, bits in settings
+        }
+    splits = (*hold_out(whole, fraction=_VALIDATION_SHARE), test)
+    source = (fingerprint(whole), fingerprint(test), seed)
+    keys = {name: key_of(each, source) for name, each in architectures.items()}
+    records = {
+        name: record
+        for name, key in keys.items()
+        if (record := read_record(folder / name, training_key=key, force=force))
+    }
+    if records:
+        log.info(f"{len(records)} of {len(keys)} networks are already trained in {folder}")
+
+    def results(task: str, function: Callable[..., Any], calls: dict[str, Any]) -> Iterator[Any]:
+        finished = run_jobs(function, calls.values(), cluster=cluster, jobs=jobs)
+        if calls:
+            progress(task, 0, len(calls))
+        for done, (index, result) in enumerate(finished, 1):
+            yield list(calls)[index], result
+            progress(task, done, len(calls))
+
+    trainings = {name: (architectures[name], *splits, seed) for name in keys if name not in records}
+    for name, (network, scores) in results("Training", _train_point, trainings):
+        records[name] = Record(keys[name], scores)
+        write_record(folder / name, records[name], network=network)
+
+    design = (serial, input_interval, effort)
+    design_key = key_of(design, __version__)
+    plans = {
+        name: (load_network(folder / name), *design)
+        for name in keys
+        if records[name].design_key != design_key
+    }
+    for name, area in results("Estimating area", _measure_area, plans):
+        records[name] = replace(records[name], design_key=design_key, area=area)
+        write_record(folder / name, records[name], network=None)
+
+    points = make_points({each: records[folder_name(*each)] for each in settings})
+    best = best_point(points, max_luts=max_luts)
+    result = SweepResult(points, best, folder / "sweep.csv", folder / "sweep.png", synthetic)
+    write_table(result.table, points)
+    draw_front(result.plot, points, best=best, max_luts=max_luts)
+    return result
+
+
+def _check_options(*, max_luts: int | None, input_interval: int, effort: str) -> None:
+    """These are first used after the training, which is too late to refuse them."""
+    for name, value in (("max_luts", max_luts), ("input_interval", input_interval)):
+        if value is not None and value < 1:
+            raise TwnccError(f"{name} is {value}; it must be at least 1")
+    limits.check(input_interval, limits.INPUT_INTERVAL, what="input_interval")
+    if effort not in EFFORTS:
+        raise TwnccError(f"effort is {effort!r}; the choices are {', '.join(EFFORTS)}")
+
+
+@contextmanager
+def _each_note_once() -> Iterator[None]:
+    said: Counter[str] = Counter()
+
+    def is_new(note: LogRecord) -> bool:
+        said[note.getMessage()] += 1
+        return said[note.getMessage()] == 1
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
+
+
+def _train_point(
+    architecture: Architecture, data: Split, validation: Split, test: Split, seed: int
+) -> tuple[Network, Scores]:
+    network = train(architecture, data, held_out=None, seed=seed).network
+    matrices = [layer.weights for layer in network.layers if isinstance(layer, Weighted)]
+    zeros = sum(int(np.sum(each == 0)) for each in matrices) / sum(each.size for each in matrices)
+    validated = integer_accuracy(network, validation)
+    assert validated is not None
+    return network, Scores(validated, integer_accuracy(network, test), zeros)
+
+
+def _measure_area(network: Network, serial: bool, input_interval: int, effort: str) -> Area:
+    # Op lists lie beside the weight files, which a worker may not see.
+    layers = (
+        replace(each, source=None) if isinstance(each, Weighted) else each
+        for each in network.layers
+    )
+    schedule = plan_design(
+        replace(network, layers=tuple(layers)),
+        serial=serial,
+        input_interval=input_interval,
+        effort=effort,
+        jobs=1,
+    )
+    return Area(schedule.adders, schedule.estimated_luts)

@@ -1,0 +1,137 @@
+"""The points of a sweep: each is a network in a folder, with a record of how it scored."""
+
+import csv
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, dataclass, fields, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from twncc.errors import TwnccError
+from twncc.files import replacing, staging
+from twncc.network.layers import Network
+from twncc.network.save import write_network
+from twncc.network.schema import FILE_NAME
+
+_RECORD = "point.json"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Of the integer model. `accuracy` is on the test split; `sparsity` counts every layer."""
+
+    validation_accuracy: float
+    accuracy: float | None
+    sparsity: float
+
+
+@dataclass(frozen=True)
+class Area:
+    adders: int
+    estimated_luts: int
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a point's folder holds. Each key is a digest of the settings behind the next field."""
+
+    training_key: str
+    scores: Scores
+    design_key: str | None = None
+    area: Area | None = None
+
+
+@dataclass(frozen=True)
+class SweepPoint:
+    """One trained network, in the folder `network` of the sweep.
+
+    `act_bits` is None where the architecture decides. The accuracies are the integer model's;
+    `accuracy` is on the test split. `on_front` says that no other point is as small and as
+    accurate on the validation split, and better in one of the two.
+    """
+
+    network: str
+    nu: float
+    act_bits: int | None
+    validation_accuracy: float
+    accuracy: float | None
+    sparsity: float
+    adders: int
+    estimated_luts: int
+    on_front: bool
+
+
+def key_of(*settings: object) -> str:
+    return hashlib.sha256(repr(settings).encode()).hexdigest()
+
+
+def folder_name(nu: float, act_bits: int | None) -> str:
+    return f"nu{nu}" if act_bits is None else f"nu{nu}_act{act_bits}"
+
+
+def read_record(folder: Path, *, training_key: str, force: bool) -> Record | None:
+    """The record of the same training, or None if there is training to do.
+
+    Without `force`, a folder that holds some other network is refused.
+    """
+    if not (folder / FILE_NAME).exists():
+        return None
+    try:
+        record = TypeAdapter(Record).validate_json((folder / _RECORD).read_bytes())
+    except (OSError, ValueError):
+        record = None
+    if record is not None and record.training_key == training_key:
+        return record
+    if force:
+        return None
+    raise TwnccError(
+        f"{folder} holds a network that was not trained with this data, architecture, epochs and "
+        "seed; pass --force to replace it, or -o to choose another folder"
+    )
+
+
+def write_record(folder: Path, record: Record, *, network: Network | None) -> None:
+    with staging(folder, last=_RECORD) as scratch:
+        if network is not None:
+            write_network(network, scratch)
+        (scratch / _RECORD).write_text(json.dumps(asdict(record), indent=2) + "\n")
+
+
+def make_points(records: dict[tuple[float, int | None], Record]) -> tuple[SweepPoint, ...]:
+    """A point for each pair of nu and activation width, whose area must be known."""
+    points = []
+    for setting, record in records.items():
+        assert record.area is not None
+        figures = asdict(record.scores) | asdict(record.area)
+        points.append(SweepPoint(folder_name(*setting), *setting, **figures, on_front=False))
+    merits = {_merit(point) for point in points}
+
+    def on_front(merit: tuple[float, int]) -> bool:
+        return not any(other[0] >= merit[0] and other[1] >= merit[1] for other in merits - {merit})
+
+    return tuple(replace(point, on_front=on_front(_merit(point))) for point in points)
+
+
+def _merit(point: SweepPoint) -> tuple[float, int]:
+    return point.validation_accuracy, -point.estimated_luts
+
+
+def best_point(points: Sequence[SweepPoint], *, max_luts: int | None) -> SweepPoint | None:
+    """The most accurate on the validation split of those that fit; of equals, the smallest."""
+    return max(
+        (each for each in points if max_luts is None or each.estimated_luts <= max_luts),
+        key=_merit,
+        default=None,
+    )
+
+
+def write_table(path: Path, points: Sequence[SweepPoint]) -> None:
+    with replacing(path) as draft, draft.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(field.name for field in fields(SweepPoint))
+        for point in points:
+            writer.writerow(
+                round(value, 6) if isinstance(value, float) else value for value in astuple(point)
+            )
