@@ -34,11 +34,13 @@ def load_dataset(
     of its frames held out as one. Otherwise only the test split is read, and such a set is all
     test split, in order. `shape`, the network's input, sets the length of synthetic frames.
     """
+    if source == "":
+        raise TwnccError(f"the data set's name is empty; the names are {', '.join(NAMES)}")
     path = Path(source)
     name = next((name for name in NAMES if _plain(name) == _plain(str(source))), None)
     # A folder named after a set may well be where its network was saved.
     is_network = name is not None and (path / "network.toml").exists()
-    parts = _parts(path) if path.exists() and not is_network and str(source) else {}
+    parts = _parts(path) if path.exists() and not is_network else {}
     generated = not parts and name == synthetic.NAME
     if generated:
         log.info(

@@ -114,7 +114,7 @@ def check_window(
                 f"{'one entry' if len(spatial) == 1 else 'two entries'} of at least 1"
             )
         limits.check(max(values), limits.KERNEL_SIZE, what=name)
-    if padding == "valid" and any(map(int.__gt__, map(int, size), map(int, spatial))):
+    if padding == "valid" and np.greater(size, spatial).any():
         raise TwnccError(
             f"{key} {list(size)} does not fit in its input of shape {list(tensor.shape)}; "
             'make it smaller or set padding = "same"'
@@ -160,8 +160,8 @@ def _check_weights(layer: Conv | Dense, *, rows: int) -> None:
     weights = layer.weights
     if weights.ndim != 2 or len(weights) != rows or not weights.size:
         raise TwnccError(
-            f"the weights have shape {list(weights.shape)}; they need {rows:,} rows, one per "
-            "input, and a column per output"
+            f"the weights have shape {list(weights.shape)}; they need {rows:,} "
+            f"row{'s' * (rows > 1)}, one per input, and a column per output"
         )
     limits.check(weights.size, limits.MATRIX_ENTRIES, what="the number of weights")
     if weights.dtype.kind != "i":

@@ -67,13 +67,15 @@ def read_grid(path: Path, expected: Expected) -> Grid:
     while len(head) > 1 and _is_title(head[0].cells, width):
         titles.append(head.pop(0))
     header = titles.pop() if titles and len(titles[-1].cells) == width else None
-    # The rest is read before the first row is judged, since its length is part of the evidence.
     first, rest = head[0], _Body(path, len(head[0].cells) if len(head) == 1 else width)
-    rest.extend(chain(head[1:], rows))
-    if rest.lines and _is_header(path, first, rest, expected, named=header is not None):
+    numbered = any(_counts_to(first.cells[start:]) is not None for start in (0, 1))
+    # A row that may be a header is judged last, since the number of rows is part of the evidence.
+    doubtful = len(head) > 1 and (numbered or bool(expected.header))
+    rest.extend(chain(head[doubtful:], rows))
+    if doubtful and _is_header(path, first, rest, expected, named=header is not None):
         titles += [header] if header else []
         header = first
-    else:
+    elif doubtful:
         rest.prepend(first)
     indent = int(_has_labels(path, header, rest, expected))
     skipped = [f"row {row.line} (a title)" for row in titles]

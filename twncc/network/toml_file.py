@@ -26,13 +26,27 @@ def read_toml(path: Path) -> dict[str, Any]:
     """The tables in a file. Errors do not name the file, which is left to the caller."""
     try:
         limits.check(path.stat().st_size, limits.TOML_BYTES, what="the size in bytes")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        _check_integers(document, key="")
+        return document
     except OSError as error:
         raise TwnccError(error.strerror) from None
     except UnicodeDecodeError:
         raise TwnccError("not UTF-8 text; save it as UTF-8, which TOML requires") from None
     except (ValueError, RecursionError) as error:
         raise TwnccError(f"not valid TOML: {error}") from None
+
+
+def _check_integers(value: object, *, key: str) -> None:
+    """TOML's integers have 64 bits, but tomllib reads them at any length."""
+    if isinstance(value, dict):
+        for name, member in value.items():
+            _check_integers(member, key=name)
+    elif isinstance(value, list):
+        for member in value:
+            _check_integers(member, key=key)
+    elif isinstance(value, int) and not -(1 << 63) <= value < 1 << 63:
+        raise ValueError(f"{key} is an integer of more than 64 bits")
 
 
 def read_keys(keys: type[_Keys], table: Mapping[str, object]) -> _Keys:

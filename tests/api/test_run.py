@@ -1,0 +1,67 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from tests.networks import network
+from twncc import TwnccError, run, save_network
+from twncc.cli import main
+from twncc.network.layers import Dense, Relu
+
+DIFFERENCE = network([2], Dense("dense", np.array([[1, -1], [-1, 1]])))
+X = np.array([[3, 1], [0, 4], [2, 2], [5, 0]])
+OUTPUT = [[2, -2], [-4, 4], [0, 0], [5, -5]]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_network(DIFFERENCE, ".")
+    np.savez("data.npz", x=X, y=[0, 1, 0, 1])
+    return tmp_path
+
+
+def test_the_command_reports_accuracy_and_saves_a_row_per_frame(folder):
+    result = CliRunner().invoke(main, ["run", "--data", "data.npz", "-o", "a/out.npz", "--json"])
+    assert (result.exit_code, json.loads(result.stdout)["accuracy"]) == (0, 0.75)
+    assert np.load("a/out.npz")["output"].tolist() == OUTPUT
+    assert "75.00% (3 of 4)" in CliRunner().invoke(main, ["run", "--data", "data.npz"]).stdout
+
+
+def test_frames_keep_their_order_across_batches(monkeypatch):
+    monkeypatch.setattr("twncc.api.run._READ_VALUES", 12)
+    x = np.arange(-12, 16).reshape(7, 2, 2)
+    result = run(network([2, 2, 1], Relu("relu")), x)
+    assert (result.output.tolist(), result.accuracy) == (x.clip(0).reshape(7, 4).tolist(), None)
+
+
+def test_labels_past_the_outputs_give_no_accuracy(folder, caplog):
+    np.savez("data.npz", x=X, y=[0, 1, 2, 1])
+    assert run(folder, "data.npz").accuracy is None
+    assert "labels go up to 2" in caplog.text
+
+
+@pytest.mark.parametrize("output", ["data.npz", "network.toml", "dense.csv", "."])
+def test_the_output_never_replaces_an_input(folder, output):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    with pytest.raises(TwnccError):
+        run(folder, "data.npz", output=output)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_bad_data_gives_status_2_and_leaves_the_earlier_output(folder):
+    run(folder, X, output="out.npz")
+    np.savez("data.npz", x=np.zeros((4, 3)))
+    result = CliRunner().invoke(main, ["run", "--data", "data.npz", "-o", "out.npz"])
+    assert result.exit_code == 2
+    assert "data.npz: frames have shape [3], and the network takes [2]" in result.stderr
+    assert np.load("out.npz")["output"].tolist() == OUTPUT
+
+
+def test_run_loads_no_heavy_library(folder):
+    script = "import sys, twncc; twncc.run('.', 'data.npz'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"tensorflow", "keras", "numba", "amaranth", "h5py", "pandas"} & set(loaded)

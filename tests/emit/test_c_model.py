@@ -1,0 +1,106 @@
+import ctypes
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests import reference
+from tests.networks import affine, network, random_network
+from twncc import load_network
+from twncc.emit.c_model import write_c_model
+from twncc.fixed import Format
+from twncc.integer.model import quantize_input
+from twncc.network.layers import Dense, Input, MaxPool, Network, Relu
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "format1" / "network"
+STRICT = ["cc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Wconversion", "-Wshadow", "-Werror"]
+TRAP_UNDEFINED = ["-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefined-trap-on-error"]
+
+
+def build(folder, model, name="net"):
+    sources = [file for file in write_c_model(folder, model, name=name) if file.endswith(".c")]
+    subprocess.run([*STRICT, *TRAP_UNDEFINED, *sources, "-o", "model"], cwd=folder, check=True)
+    return lambda text: subprocess.run(folder / "model", input=text, capture_output=True, text=True)
+
+
+def outputs(program, x):
+    result = program(" ".join(map(str, np.ravel(x))))
+    assert result.returncode == 0
+    return [list(map(int, line.split())) for line in result.stdout.splitlines()]
+
+
+def check(folder, net, name="net"):
+    span, random = net.input.format.interval, np.random.default_rng(0)
+    x = random.integers(span.low, span.high + 1, (8, *net.input.shape))
+    x[0], x[1], x[2] = span.low, span.high, random.choice([span.low, span.high], net.input.shape)
+    expected = [np.ravel(reference.evaluate(net, frame)).tolist() for frame in x]
+    assert outputs(build(folder, net, name), x) == expected
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_networks(tmp_path, seed):
+    check(tmp_path, random_network(seed))
+
+
+def test_every_kind_of_layer(tmp_path):
+    check(tmp_path, load_network(FIXTURE))
+
+
+def test_a_published_network(tmp_path, corpus):
+    net = load_network(corpus / "radio")
+    x = quantize_input(net.input, np.load(corpus / "radio" / "inputs.npz")["x"])
+    expected = np.load(corpus / "radio" / "expected.npz")["output"]
+    assert outputs(build(tmp_path, net), x) == expected.tolist()
+
+
+CANCELLING = Dense("dense", np.array([[1]] * 8 + [[-1]] * 8))
+
+
+@pytest.mark.parametrize(
+    "net",
+    [
+        network([4], Dense("dense", np.ones((4, 1), int)), bits=62),
+        network([2], Dense("dense", np.ones((2, 1), int)), bits=31),
+        network([2], Dense("dense", -np.ones((2, 1), int)), bits=31),
+        network([3, 1], MaxPool("pool", (2,), (2,), "same"), bits=32, signed=False),
+        network([16], affine([1] * 16, [2**60] * 16, bits=62, coefficient_frac=0), CANCELLING),
+        network([16], affine([1] * 16, [2**30] * 16, bits=32, coefficient_frac=0), CANCELLING),
+        network([2], affine([3, -3], [1, 1], bits=62, frac=-2, coefficient_frac=0), bits=62),
+        network([2], affine([0, 1], [-(2**63), 0], frac=-100, coefficient_frac=0)),
+    ],
+)
+def test_extremes_of_32_and_64_bits(tmp_path, net):
+    check(tmp_path, net)
+
+
+@pytest.mark.parametrize("name", ["int", "stdint", "9 */ #error ??/\\"])
+def test_names_stay_text(tmp_path, name):
+    check(tmp_path, network([2], Relu(name)), name)
+
+
+def test_a_matrix_and_bad_text(tmp_path):
+    program = build(tmp_path, np.array([[1, -1, 0], [1, 1, 0]]))
+    assert outputs(program, [3, -5, 2**62, 1]) == [[-2, -8, 0], [2**62 + 1, 1 - 2**62, 0]]
+    assert program(" 1,2\r\n").stdout == "3 1 0\n"
+    assert [program(text).returncode for text in ("1 2 3", "1 2.5", "1 " + "9" * 30)] == [2, 2, 2]
+
+
+@pytest.mark.parametrize(
+    "input",
+    [
+        Input((400, 3), Format(8, 1, True, narrow=True)),
+        Input((400, 3), Format(8, 3, False), (0.1, -7.0, 3.25), (1 / 3, 2.0, -1.0), "bgr"),
+        Input((400, 3), Format(62, 55, True), 0.5, 0.7),
+    ],
+)
+def test_quantising_equals_the_host(tmp_path, input):
+    net = Network("net", input, (Relu("relu"),))
+    write_c_model(tmp_path, net, name="net")
+    command = [*STRICT, *TRAP_UNDEFINED, "-O2", "-shared", "-fPIC", "net_model.c", "-o", "net.so"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    x = np.r_[np.arange(-598, 598) / 8, np.inf, -np.inf, 1e300, -1e300].reshape(400, 3)
+    found = np.zeros(x.shape, f"{'i' if input.format.signed else 'u'}{-(-input.format.bits // 8)}")
+    library = ctypes.CDLL(str(tmp_path / "net.so"))
+    library.net_model_quantize(*(each.ctypes.data_as(ctypes.c_void_p) for each in (x, found)))
+    assert np.array_equal(found, quantize_input(input, x))
