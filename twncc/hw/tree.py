@@ -92,16 +92,16 @@ class SerialTree(Elaboratable):
         steps = [later.eq(earlier) for earlier, later in pairwise(lasts)]
         restarts: list[list[Any]] = [[] for _ in lasts]
         for node, added, subtracted in _rows(self._graph):
-            terms: list[Value] = [self._nodes[each] for each in added]
-            terms += [~self._nodes[each] for each in subtracted]
-            if len(terms) <= 1 and not subtracted:
-                steps.append(self._nodes[node].eq(terms[0] if terms else 0))
+            plus = [self._nodes[each] for each in added]
+            minus = [self._nodes[each] for each in subtracted]
+            if len(plus) == 1 and not minus:
+                steps.append(self._nodes[node].eq(plus[0]))
                 continue
             # -x is ~x + 1, so a word starts with a carry of one for each subtracted operand.
-            start = len(subtracted)
-            bits = max(start, len(terms) - 1).bit_length()
+            start = len(minus)
+            bits = max(start, len(plus) + len(minus) - 1).bit_length()
             carry = _register(Shape(bits), f"{self._names[node]}_carry", init=start)
-            steps.append(Cat(self._nodes[node], carry).eq(sum(terms[1:], terms[0]) + carry))
+            steps.append(Cat(self._nodes[node], carry).eq(_digit_sum(plus, minus, carry)))
             restarts[stages[node] - 1].append(carry.eq(start))
         with m.If(self.enable):
             m.d.sync += steps
@@ -109,6 +109,18 @@ class SerialTree(Elaboratable):
                 with m.If(last):
                     m.d.sync += statements
         return m
+
+
+def _digit_sum(plus: list[Signal], minus: list[Signal], carry: Signal) -> Value:
+    """The next digit, with the next carry above it."""
+    # A carry that enters as an extra low bit leaves one plain adder, which every family maps to its
+    # carry chain. ECP5 otherwise inverts in LUTs of its own. Narrow digits are better off in LUTs.
+    if plus and len(plus + minus) == 2 and len(plus[0]) > 2:
+        if minus:
+            return (Cat(carry, plus[0], Const(1)) - Cat(Const(1), minus[0]))[1:]
+        return (Cat(carry, plus[0]) + Cat(carry, plus[1]))[1:]
+    first, *others = *plus, *(~each for each in minus)
+    return sum(others, first) + carry
 
 
 def _register(shape: Shape, name: str, *, init: int = 0) -> Signal:
