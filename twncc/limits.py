@@ -13,6 +13,7 @@ CORE_PORT_BITS = 1 << 20
 LAYERS = 1024
 KERNEL_SIZE = 1024
 GRAPH_DEPTH = 1024
+OP_ROWS = 1 << 23
 FORMAT_BITS = 62
 FRACTION_BITS = 128
 # Weights and table entries are read as doubles, which hold integers exactly up to here.

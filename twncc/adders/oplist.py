@@ -3,7 +3,6 @@
 The first row holds the node of each output. Every other row is `id,a,b,c,signs,0,0,0`.
 """
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from twncc.adders.graph import AdderGraph, Row
 from twncc.errors import TwnccError
 from twncc.files import PathLike, replacing
 from twncc.progress import log
+from twncc.rows import number, read_rows
 
 _ADDED = (4, 2, 1)
 _FIELDS = "id,a,b,c,signs,0,0,0"
@@ -86,7 +86,25 @@ def read_ops(path: PathLike) -> AdderGraph:
 
 
 def _integer_lines(path: Path) -> Iterator[tuple[str, list[int]]]:
-    """Each line that holds numbers, with its place for messages."""
-    for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
-        if cells := re.findall(r"-?\d+", line):
-            yield f"{path}, row {number}", [int(cell) for cell in cells]
+    """Each row of numbers, with its place for messages. Titles and headers are skipped."""
+    started = False
+    for line, cells in read_rows(path, max_cells=8 * limits.OP_ROWS, max_rows=limits.OP_ROWS):
+        place = f"{path}, row {line}"
+        try:
+            integers = list(map(int, cells))
+        except ValueError:
+            numbers = list(map(number, cells))
+            # A header of the ops may also stand between the outputs and the first op.
+            if (not started or len(cells) == 8) and not any(each is not None for each in numbers):
+                log.info("%s: skipped, as a title or header", place)
+                continue
+            integers = []
+            for column, (cell, value) in enumerate(zip(cells, numbers, strict=True), 1):
+                if value is None or not value.is_integer():
+                    found = repr(cell[:40]) if cell else "empty"
+                    raise TwnccError(
+                        f"{place}, column {column} is {found}; an op list holds only integers"
+                    ) from None
+                integers.append(int(value))
+        started = True
+        yield place, integers

@@ -1,16 +1,46 @@
-"""The search for a small adder graph."""
+"""The search for a small adder graph: a greedy pass, annealing, pipelining and a proof."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from math import isqrt
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from twncc.adders.graph import AdderGraph
-from twncc.adders.pipeline import Sums, pipeline
-from twncc.errors import CheckFailed
+from twncc.errors import CheckFailed, TwnccError
 from twncc.fixed import Ints
 from twncc.progress import Progress, silent
 
+if TYPE_CHECKING:
+    from twncc.adders.candidate import Candidate
+
 EFFORTS = ("fast", "default", "high")
-METHOD = 0
+METHOD = 1
 """Counts the changes to the search that give other graphs. Cached graphs are filed under it."""
+
+_HIGH_CANDIDATES = 8
+_ROUNDS = 200
+_TIMING_SWEEPS = {"fast": 16, "default": 160, "high": 640}
+# More stages than this above the fewest possible save next to no adders, and cost registers.
+_SPARE_STAGES = 1
+_MOST_SPARE_STAGES = 6
+
+
+class SearchInterrupted(KeyboardInterrupt):
+    """Ctrl-C during a search at high effort, with the best graph so far."""
+
+    def __init__(self, graph: AdderGraph) -> None:
+        super().__init__(graph)
+        self.graph = graph
+
+
+def least_depth(matrix: Ints) -> int:
+    """The fewest stages that `x @ matrix` can take."""
+    # A column that adds nothing subtracts its terms from zero, which is one term more.
+    terms = np.count_nonzero(matrix, axis=0) + (matrix.max(axis=0) <= 0)
+    return (int(terms.max()) - 1).bit_length()
 
 
 def find_graph(
@@ -21,11 +51,108 @@ def find_graph(
     seed: int = 0,
     progress: Progress = silent,
 ) -> AdderGraph:
-    """A pipelined adder graph that is proved to compute `x @ matrix`."""
-    outputs = [
-        [(int(row), int(column[row])) for row in np.flatnonzero(column)] for column in matrix.T
-    ]
-    graph = pipeline(Sums(len(matrix), {}, outputs))
-    if not graph.computes(matrix):
-        raise CheckFailed("the adder graph does not compute its matrix; this is a bug in twncc")
-    return graph
+    """A pipelined adder graph that is proved to compute `x @ matrix`.
+
+    Effort is a count of moves and all arithmetic is in integers, so the result depends on the
+    arguments alone.
+    """
+    if effort not in EFFORTS:
+        raise TwnccError(f"effort is {effort!r}; it must be one of {', '.join(EFFORTS)}")
+    if not matrix.size or matrix.min() < -1 or matrix.max() > 1:
+        raise TwnccError("the adder search takes a matrix of -1, 0 and 1, with at least one entry")
+    least = least_depth(matrix)
+    if max_depth is not None and max_depth < least:
+        raise TwnccError(
+            f"no adder graph of depth {max_depth} exists: the longest sum takes {least} stages, "
+            f"so --max-depth must be at least {least}"
+        )
+    depth = (
+        least + _SPARE_STAGES if max_depth is None else min(max_depth, least + _MOST_SPARE_STAGES)
+    )
+
+    # Numba takes a while to load, and a run whose graphs are all cached does without it.
+    from twncc.adders.candidate import Candidate
+
+    progress("Sharing pairs", 0, 1)
+    start = Candidate.greedy(
+        matrix, depth=depth, progress=lambda done, total: progress("Sharing pairs", done, total)
+    )
+    search = _Annealing(start, weights=int(np.count_nonzero(matrix)), effort=effort, seed=seed)
+
+    def finish(effort: str) -> AdderGraph:
+        graph = search.best().to_graph(sweeps=_TIMING_SWEEPS[effort])
+        if not graph.computes(matrix) or graph.depth > depth:
+            raise CheckFailed("the adder graph failed its proof; this is a bug in twncc")
+        return graph
+
+    try:
+        search.run(progress)
+        return finish(effort)
+    except KeyboardInterrupt:
+        if effort != "high":
+            raise
+        search.quench()
+        raise SearchInterrupted(finish("fast")) from None
+
+
+def _moves(weights: int, effort: str) -> int:
+    """The moves that one candidate gets, for a matrix with so many weights other than zero."""
+    default = min(8 * weights**2, 4_000 * weights, max(250_000 * isqrt(weights), 200 * weights))
+    high = max(2 * default, min(8 * default, 80_000_000))
+    return {"fast": 0, "default": default, "high": high}[effort]
+
+
+class _Annealing:
+    """Candidates that cool side by side. After each round the better half replaces the worse."""
+
+    def __init__(self, start: "Candidate", *, weights: int, effort: str, seed: int) -> None:
+        self._weights = weights
+        self._moves = _moves(weights, effort)
+        self._seeds = (
+            int.from_bytes(hashlib.sha256(f"{seed} {index}".encode()).digest()[:8])
+            for index in count()
+        )
+        self._start = start.branch(seed=next(self._seeds))
+        size = {"fast": 0, "default": 1, "high": _HIGH_CANDIDATES}[effort]
+        self._candidates = [start.branch(seed=next(self._seeds)) for _ in range(size)]
+
+    def best(self) -> "Candidate":
+        return min([*self._candidates, self._start], key=lambda candidate: candidate.adders)
+
+    def run(self, progress: Progress) -> None:
+        from twncc.adders.anneal import CERTAIN
+
+        if not self._moves:
+            return
+        rounds = min(max(self._moves // 20_000, 8), _ROUNDS)
+        cold = max(rounds // 40, 1)
+        # Peels that are kept must stay sparse enough not to meet, so larger matrices run colder.
+        hottest = CERTAIN * 7 // (10 * isqrt(self._weights) + 20)
+        for done in range(rounds):
+            progress("Annealing", done, rounds)
+            left = rounds - done - 2 * cold
+            uphill = hottest * (rounds + 4 * left) // (5 * rounds) if left > 0 else 0
+            self._round(self._moves // rounds, uphill=uphill, tidy=left <= -cold)
+        progress("Annealing", rounds, rounds)
+
+    def quench(self) -> None:
+        """Merge again what the best candidate has peeled apart, in a second or so."""
+        self._candidates.sort(key=lambda candidate: candidate.adders)
+        self._candidates[0].anneal(moves=min(20 * self._weights, 5_000_000), uphill=0)
+
+    def _round(self, moves: int, *, uphill: int, tidy: bool) -> None:
+        if len(self._candidates) == 1:
+            self._candidates[0].anneal(moves=moves, uphill=uphill, tidy=tidy)
+            return
+        import joblib
+
+        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+            list(
+                pool.map(
+                    lambda each: each.anneal(moves=moves, uphill=uphill, tidy=tidy),
+                    self._candidates,
+                )
+            )
+        ranked = sorted(self._candidates, key=lambda candidate: candidate.adders)
+        better = ranked[: len(ranked) // 2]
+        self._candidates = better + [each.branch(seed=next(self._seeds)) for each in better]

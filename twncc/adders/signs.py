@@ -29,8 +29,9 @@ def push_signs(
         if node >= 0 and signs.hold_path(node, sign, dead_ends) is None
     ]
     if not free_outputs:
+        depth = max((graph.stages[node] for node in nodes if node >= 0), default=0)
         for index in stuck:
-            nodes[index] = signs.pay_for(*wanted[index], depth=graph.depth)
+            nodes[index] = signs.pay_for(*wanted[index], depth=depth)
 
     rows = signs.settle()
     negated = tuple(index for index in stuck if signs.held[nodes[index]] != wanted[index][1])
