@@ -51,8 +51,7 @@ def read_rows(
         raise TwnccError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
     limits.check(path.stat().st_size, _CELL_BYTES * max_cells, what=f"{path}: the size in bytes")
     separator = _separator(path, one_column=one_column)
-    _check_count(path, "\r\n", max_rows or max_cells, spare=_HEADINGS, what="rows")
-    _check_count(path, "\r\n\t " + separator, max_cells, spare=max_cells // 16, what="values")
+    _check_size(path, separator, max_cells=max_cells, max_rows=max_rows or max_cells)
     decimals = _Decimals(path)
     blank, comments, last = 0, 0, 0
     for line, text in _lines(path):
@@ -121,18 +120,27 @@ def _separator(path: Path, *, one_column: bool) -> str:
     return max(_SEPARATORS, key=score)
 
 
-def _check_count(path: Path, delimiters: str, limit: int, *, spare: int, what: str) -> None:
-    """Count the runs of bytes between `delimiters`, at the speed of reading."""
-    if path.stat().st_size <= 2 * limit:
+def _check_size(path: Path, separator: str, *, max_cells: int, max_rows: int) -> None:
+    if path.stat().st_size <= 2 * min(max_cells, max_rows):
         return
+    rows = _count_runs(path, "\r\n", most=max_rows + _HEADINGS)
+    if rows > max_rows + _HEADINGS:
+        raise TwnccError(f"{path}: it has more rows than the limit of {max_rows:,}")
+    # An index column and a header row do not count against the limit.
+    most = max_cells + rows + min(max_cells // max(rows - 1, 1), max_cells // 16) + _HEADINGS
+    if _count_runs(path, "\r\n\t " + separator, most=most) > most:
+        raise TwnccError(f"{path}: it has more values than the limit of {max_cells:,}")
+
+
+def _count_runs(path: Path, delimiters: str, *, most: int) -> int:
+    """Count the runs of bytes between `delimiters` at the speed of reading, until past `most`."""
     inside = bytes(chr(byte) not in delimiters for byte in range(256))
     count, previous = 0, b"\0"
     with path.open("rb") as file:
-        while block := file.read(1 << 20).translate(inside):
+        while count <= most and (block := file.read(1 << 20).translate(inside)):
             marks = np.frombuffer(previous + block, np.bool_)
             count, previous = count + int(np.count_nonzero(marks[1:] > marks[:-1])), block[-1:]
-            if count > limit + spare:
-                raise TwnccError(f"{path}: it has more {what} than the limit of {limit:,}")
+    return count
 
 
 class _Decimals:

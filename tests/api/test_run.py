@@ -9,7 +9,8 @@ from click.testing import CliRunner
 from tests.networks import network
 from twncc import TwnccError, run, save_network
 from twncc.cli import main
-from twncc.network.layers import Dense, Relu
+from twncc.fixed import Format
+from twncc.network.layers import Dense, Input, Network, Relu
 
 DIFFERENCE = network([2], Dense("dense", np.array([[1, -1], [-1, 1]])))
 X = np.array([[3, 1], [0, 4], [2, 2], [5, 0]])
@@ -65,3 +66,13 @@ def test_run_loads_no_heavy_library(folder):
     script = "import sys, twncc; twncc.run('.', 'data.npz'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"tensorflow", "keras", "numba", "amaranth", "h5py", "pandas"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("peak", "scale", "warning"),
+    [(255, 1, None), (1, 255, None), (255, 255, "takes 0 to 1;"), (1, 1, "takes 0 to 255;")],
+)
+def test_pixels_in_the_wrong_units_get_a_warning(caplog, peak, scale, warning):
+    net = Network("net", Input((9, 1), Format(8, 0, False), scale=scale), (Relu("relu"),))
+    run(net, np.linspace(0, peak, 18).reshape(2, 9))
+    assert warning in caplog.text if warning else not caplog.text

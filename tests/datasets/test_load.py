@@ -249,3 +249,8 @@ def test_sources_that_are_no_data(tmp_path):
     for source, message in messages.items():
         with pytest.raises(TwnccError, match=message):
             load_dataset(source)
+
+
+def test_unlabelled_frames_can_be_divided_for_calibration(tmp_path):
+    data = load_dataset(npz(tmp_path, x=X), training=True, labelled=False)
+    assert (len(data.train), len(data.test), data.train.y) == (8, 2, None)

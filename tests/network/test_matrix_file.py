@@ -275,7 +275,7 @@ def test_bad_npy(tmp_path, array, message):
     ("limit", "text", "message"),
     [
         ("MATRIX_ENTRIES", "1,0\n" * 51, "number of values is 102"),
-        ("MATRIX_ENTRIES", "1,0,x,1,0,1\n" * 90, "more values than the limit"),
+        ("MATRIX_ENTRIES", "1,0,x,1,0,1\n" * 260, "more values than the limit"),
         ("MATRIX_ENTRIES", "x" * 4000, "size in bytes"),
         ("MATRIX_ROWS", "1\n" * 2000, "more rows than the limit"),
         ("LINE_LENGTH", "1," * 99, "row 1 is longer than the limit"),

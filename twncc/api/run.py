@@ -13,6 +13,7 @@ from twncc.datasets.split import Array
 from twncc.errors import TwnccError
 from twncc.files import PathLike, replacing
 from twncc.fixed import Ints
+from twncc.integer.input_range import warn_of_wrong_units
 from twncc.integer.model import batch_size, evaluate, quantize_input
 from twncc.network.check import check_network, within
 from twncc.network.layers import Network
@@ -88,6 +89,8 @@ def _evaluate(network: Network, split: Split, progress: Progress) -> Ints:
     step = min(max(_READ_VALUES // first.size, 1), 64 * batch_size(network))
     for start in range(0, len(split), step):
         frames = frames_for(split, first.shape, slice(start, start + step))
+        if start == 0:
+            warn_of_wrong_units(network.input, frames, source=split.source)
         with within(split.source):
             x = quantize_input(network.input, frames)
         rows[start : start + step] = evaluate(network, x).reshape(-1, last.size)

@@ -26,13 +26,18 @@ NAMES = (*_PUBLISHED, synthetic.NAME)
 
 
 def load_dataset(
-    source: PathLike = DEFAULT, *, training: bool = False, shape: tuple[int, ...] | None = None
+    source: PathLike = DEFAULT,
+    *,
+    training: bool = False,
+    labelled: bool = True,
+    shape: tuple[int, ...] | None = None,
 ) -> Dataset:
     """A data set, by one of `NAMES` or by its path. A file or folder of that name comes first.
 
-    With `training` there is a labelled training split, and a set with no test split has a fifth
-    of its frames held out as one. Otherwise only the test split is read, and such a set is all
-    test split, in order. `shape`, the network's input, sets the length of synthetic frames.
+    With `training` there is a training split, with labels if `labelled`, and a set with no test
+    split has a fifth of its frames held out as one. Otherwise only the test split is read, and
+    such a set is all test split, in order. `shape`, the network's input, sets the length of
+    synthetic frames.
     """
     if source == "":
         raise TwnccError(f"the data set's name is empty; the names are {', '.join(NAMES)}")
@@ -40,7 +45,8 @@ def load_dataset(
     name = next((name for name in NAMES if _plain(name) == _plain(str(source))), None)
     # A folder named after a set may well be where its network was saved.
     is_network = name is not None and (path / "network.toml").exists()
-    parts = _parts(path) if path.exists() and not is_network else {}
+    fits = None if training else shape
+    parts = _parts(path, fits) if path.exists() and not is_network else {}
     generated = not parts and name == synthetic.NAME
     if generated:
         log.info(
@@ -60,7 +66,7 @@ def load_dataset(
     if undivided is None:
         raise TwnccError(f"{source} has only a test split, and training needs frames of its own")
     train = undivided()
-    if train.y is None:
+    if labelled and train.y is None:
         raise TwnccError(f"{train.source} has no labels, which training needs")
     if "test" not in parts:
         return Dataset(*hold_out(train))
@@ -77,7 +83,7 @@ def _plain(name: str) -> str:
     return name.lower().replace("-", "").replace("_", "")
 
 
-def _parts(path: Path) -> Parts:
+def _parts(path: Path, fits: tuple[int, ...] | None) -> Parts:
     """What lies at `path`. Pillow and h5py load only for their own files."""
     if path.is_dir():
         if parts := idx_parts(path):
@@ -87,7 +93,7 @@ def _parts(path: Path) -> Parts:
         return image_parts(path)
     suffix = path.suffix.lower()
     if suffix == ".npz":
-        return npz_parts(path)
+        return npz_parts(path, fits=fits)
     if suffix == ".npy":
         return {"all": lambda: checked_split(read_npy(path), None, source=str(path))}
     if suffix in (".h5", ".hdf5", ".hdf"):

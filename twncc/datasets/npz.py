@@ -5,12 +5,13 @@ from pathlib import Path
 
 from twncc.arrays import npz_names, read_npz
 from twncc.datasets.checks import check_frame_shape, checked_split
-from twncc.datasets.split import Parts, Split
+from twncc.datasets.split import Parts, Split, check_fit
 from twncc.errors import TwnccError
 from twncc.progress import log
 
 
-def npz_parts(path: Path) -> Parts:
+def npz_parts(path: Path, *, fits: tuple[int, ...] | None = None) -> Parts:
+    """The splits in a file. Frames that do not fit the shape `fits` are never unpacked."""
     stored = npz_names(path)
     # scikit-learn's habit is X and y.
     names = {name.lower(): name for name in sorted(stored)}
@@ -22,6 +23,8 @@ def npz_parts(path: Path) -> Parts:
         def check(name: str, shape: tuple[int, ...]) -> None:
             if name == x:
                 check_frame_shape(shape, source=source)
+                if fits is not None:
+                    check_fit(shape, fits, source=source)
 
         arrays = read_npz(path, [x] if y is None else [x, y], check=check)
         return checked_split(arrays[x], None if y is None else arrays[y], source=source)

@@ -88,22 +88,27 @@ def hold_out(split: Split, *, fraction: float = 0.2, seed: int = 0) -> tuple[Spl
 
 
 def frames_for(split: Split, shape: tuple[int, ...], select: slice | Ints = slice(None)) -> Array:
-    """The frames that `select` picks, as an array of shape `(frames, *shape)`.
+    """The frames that `select` picks, as an array of shape `(frames, *shape)`."""
+    check_fit(split.x.shape, shape, source=split.source)
+    return split.x[select].reshape(-1, *shape)
+
+
+def check_fit(frames: tuple[int, ...], shape: tuple[int, ...], *, source: str) -> None:
+    """Refuse an array of shape `frames` for an input of `shape`.
 
     Axes of one may be left off or added, a flat input takes frames of any shape with its size,
     and flat frames fit an input with one channel. Nothing is ever transposed.
     """
-    stored = split.x.shape[1:]
+    stored = frames[1:]
     found, wanted = ([size for size in each if size > 1] for each in (stored, shape))
     flat = len(shape) == 1 or (len(found) == 1 and shape[-1] == 1)
-    if found != wanted and not (flat and prod(stored) == prod(shape)):
-        hint = ""
-        if found[1:] + found[:1] == wanted:
-            hint = "; their channels come first, so move them last: numpy.moveaxis(x, 1, -1)"
-        elif [size for size in split.x.shape if size > 1] == wanted:
-            hint = "; a single frame needs a first axis of 1: x[None]"
-        raise TwnccError(
-            f"{split.source}: frames have shape {list(stored)}, "
-            f"and the network takes {list(shape)}{hint}"
-        )
-    return split.x[select].reshape(-1, *shape)
+    if found == wanted or (flat and prod(stored) == prod(shape)):
+        return
+    hint = ""
+    if found[1:] + found[:1] == wanted:
+        hint = "; their channels come first, so move them last: numpy.moveaxis(x, 1, -1)"
+    elif [size for size in frames if size > 1] == wanted:
+        hint = "; a single frame needs a first axis of 1: x[None]"
+    raise TwnccError(
+        f"{source}: frames have shape {list(stored)}, and the network takes {list(shape)}{hint}"
+    )

@@ -1,6 +1,7 @@
 """TOML tables checked against their keys, with messages in the file's own terms."""
 
 import json
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -26,7 +27,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     """The tables in a file. Errors do not name the file, which is left to the caller."""
     try:
         limits.check(path.stat().st_size, limits.TOML_BYTES, what="the size in bytes")
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        document = tomllib.loads(text)
         _check_integers(document, key="")
         return document
     except OSError as error:
@@ -34,7 +36,10 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise TwnccError("not UTF-8 text; save it as UTF-8, which TOML requires") from None
     except (ValueError, RecursionError) as error:
-        raise TwnccError(f"not valid TOML: {error}") from None
+        # Quoting the line shows what an editor hides, such as a no-break space.
+        line = re.search(r"at line (\d+)", str(error))
+        quoted = ": " + repr(text.split("\n")[int(line[1]) - 1][:80]) if line else ""
+        raise TwnccError(f"not valid TOML: {error}{quoted}") from None
 
 
 def _check_integers(value: object, *, key: str) -> None:

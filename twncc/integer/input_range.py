@@ -1,0 +1,28 @@
+"""Noticing frames that are in other units than a network expects."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from twncc.network.layers import Input
+from twncc.progress import log
+
+
+def warn_of_wrong_units(input: Input, frames: ArrayLike, *, source: str) -> None:
+    """Warn if `frames` mostly saturate or vanish, as pixels do with the wrong scale.
+
+    The margins are wide, since a narrow input format saturates by design.
+    """
+    real = np.asarray(frames, np.float64)
+    span = input.format.interval
+    with np.errstate(all="ignore"):
+        gain = np.ldexp(input.scale, input.format.frac)
+        steps = ((real[..., ::-1] if input.channel_order == "bgr" else real) - input.mean) * gain
+        too_large = np.mean(np.abs(steps) > 8 * max(-span.low, span.high)) > 0.02
+        spread = np.ptp(steps.reshape(-1, steps.shape[-1]), axis=0).max()
+        too_small = input.format.bits >= 6 and spread <= 2 and np.any(real != np.rint(real))
+        ends = [np.add(input.mean, bound / gain) for bound in (span.low, span.high)]
+    if too_large or (too_small and spread > 0):
+        log.warning(
+            f"{source}: values run from {real.min():.4g} to {real.max():.4g}, and the network "
+            f"takes {np.min(ends):.4g} to {np.max(ends):.4g}; check mean and scale in [input]"
+        )
