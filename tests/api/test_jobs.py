@@ -59,6 +59,17 @@ def test_a_scheduler_that_does_not_answer_is_reported(monkeypatch):
             list(run_jobs(abs, [(1,)], cluster=f"127.0.0.1:{deaf.getsockname()[1]}"))
 
 
+def test_a_malformed_address_is_refused():
+    with pytest.raises(TwnccError, match="must be like tcp://host:8786"):
+        list(run_jobs(abs, [(1,)], cluster="127.0.0.1:port"))
+
+
+def test_workers_with_another_version_are_refused(address, monkeypatch):
+    monkeypatch.setattr(jobs, "__version__", "9.9")
+    with pytest.raises(TwnccError, match=r"need twncc 9\.9"):
+        list(run_jobs(abs, [(1,)], cluster=address))
+
+
 def test_without_dask_the_extra_is_named(address, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(TwnccError, match=r"twncc\[cluster\]"):

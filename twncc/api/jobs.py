@@ -3,9 +3,12 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib import metadata
 from typing import Any, TypeVar
 
+from twncc import __version__
 from twncc.errors import TwnccError
+from twncc.progress import log
 
 Result = TypeVar("Result")
 
@@ -66,17 +69,37 @@ def _on_cluster(
         raise TwnccError("--cluster needs Dask: pip install 'twncc[cluster]'") from None
     dask: Any = distributed  # Its functions carry no annotations.
     try:
-        client = dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        # A client that is given a malformed address hangs as it is collected.
+        dask.comm.resolve_address(address)
     except (OSError, ValueError) as error:
+        raise TwnccError(f"the cluster's address must be like tcp://host:8786: {error}") from None
+    try:
+        client = dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except OSError as error:
         raise TwnccError(f"no Dask scheduler answers at {address!r}: {error}") from None
     with client:
         try:
-            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+            _check_workers(client)
             futures = _submit(client, function, calls)
             for future in dask.as_completed(futures, loop=client.loop):
                 yield future.result()
         except (TimeoutError, dask.KilledWorker, dask.CancelledError) as error:
             raise TwnccError(f"the cluster at {address!r} failed: {error}") from None
+
+
+def _check_workers(client: Any) -> None:
+    if not client.nthreads():
+        log.info("waiting for the cluster's first worker")
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+    try:
+        found = {client.run_on_scheduler(metadata.version, "twncc")}
+        found.update(client.run(metadata.version, "twncc").values())
+    except ImportError:
+        found = set()
+    if found != {__version__}:
+        raise TwnccError(
+            f"the cluster's scheduler and workers all need twncc {__version__} installed"
+        )
 
 
 def _submit(client: Any, function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> list[Any]:
