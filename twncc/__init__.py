@@ -12,11 +12,13 @@ __version__ = "0.1.0"
 _HOMES = {
     "CheckFailed": "errors",
     "TwnccError": "errors",
+    "cse": "api.cse",
     "simulate": "api.sim",
     "TernaryConv1D": "train.layers",
     "TernaryConv2D": "train.layers",
     "TernaryDense": "train.layers",
     "run_sweep": "api.sweep",
+    "import_model": "api.import_",
     "train_network": "api.train",
     "trinarize": "train.layers",
     "generate": "api.gen",

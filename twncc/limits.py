@@ -14,6 +14,8 @@ LAYERS = 1024
 KERNEL_SIZE = 1024
 GRAPH_DEPTH = 1024
 OP_ROWS = 1 << 23
+DRAWN_PORTS = 256
+DRAWN_WEIGHTS = 1024
 FORMAT_BITS = 62
 FRACTION_BITS = 128
 # Weights and table entries are read as doubles, which hold integers exactly up to here.

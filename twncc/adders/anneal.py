@@ -75,7 +75,7 @@ def _find_partner(
         index = index + 1 if index + 1 < count else 0
         user, agreement = wide(links[start + index].node), links[start + index].sign * sign
         note = notes[2 * user + (agreement < 0)]
-        if note.visit != circuit.state.visit or user == source or user == focus:
+        if note.visit != circuit.state.visit or user in (source, focus):
             continue
         partner = wide(note.term)
         here, there = find(circuit, partner, focus), find(circuit, partner, user)

@@ -23,6 +23,8 @@ def ops_path(matrix_path: PathLike) -> Path:
 
 
 def write_ops(path: PathLike, graph: AdderGraph) -> None:
+    """Write `graph` with its outputs aligned: twn_generator's verifier takes no input as one."""
+    graph = graph.aligned()
     lines: list[list[int]] = [graph.outputs.tolist()]
     # Only the first row's id tells the number of inputs, so a graph of wires gets an unused row.
     for node, row in enumerate(graph.to_rows() or [[(0, 1)]], graph.inputs):

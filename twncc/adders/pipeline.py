@@ -40,7 +40,8 @@ def pipeline(inputs: int, shared: dict[int, Sum], outputs: list[Sum]) -> AdderGr
     for node, total in shared.items():
         named[node] = total.stage, build(total)
     nodes = [builder.signed(build(total)) if total.terms else -1 for total in outputs]
-    return push_signs(AdderGraph.from_rows(inputs, builder.rows, nodes))[0]
+    graph, _ = push_signs(AdderGraph.from_rows(inputs, builder.rows, nodes))
+    return graph.aligned().pruned()
 
 
 class _Builder:

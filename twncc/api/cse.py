@@ -1,0 +1,124 @@
+"""A matrix in, a verified op list out."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from twncc.adders.graph import AdderGraph, unshared_adders
+from twncc.adders.oplist import ops_path, read_ops, write_ops
+from twncc.adders.search import SearchInterrupted, find_graph
+from twncc.errors import TwnccError
+from twncc.files import PathLike
+from twncc.fixed import Ints
+from twncc.network.matrix_file import read_ternary
+from twncc.progress import Progress, log, silent
+
+if TYPE_CHECKING:
+    import networkx
+
+
+@dataclass(frozen=True)
+class OpList:
+    """The op list at `path`, and its figures.
+
+    `unshared` is the adders that the matrix takes with no sharing. `registers` counts those that
+    only delay or negate a value, and `depth` is the latency in clocks. `interrupted` says that
+    Ctrl-C cut the search short.
+    """
+
+    path: Path
+    inputs: int
+    outputs: int
+    unshared: int
+    adders: int
+    registers: int
+    depth: int
+    interrupted: bool
+
+    def to_networkx(self) -> "networkx.MultiDiGraph":
+        """The graph as a DAG: nodes have a `stage` and a list of `outputs`, and edges a `sign`."""
+        return read_ops(self.path).to_networkx()
+
+
+def cse(
+    matrix: PathLike,
+    output: PathLike | None = None,
+    *,
+    effort: str = "default",
+    max_depth: int | None = None,
+    seed: int = 0,
+    draw: PathLike | None = None,
+    header: bool | None = None,
+    progress: Progress = silent,
+) -> OpList:
+    """Find a pipelined adder graph for `x @ W`, with the ternary `W` in the file `matrix`.
+
+    The graph is proved equal to `W` and written to `output`, by default `conv1.ops.csv` for
+    `conv1.csv`. `effort` is "fast", "default" or "high"; at "high", Ctrl-C ends the search and
+    keeps the best graph so far. `max_depth` bounds the latency. The same arguments give the same
+    graph on any machine.
+
+    `draw` is where to save a picture of a small graph, as .svg, .png or .pdf. `header` says whether
+    the file's first row of numbers is a header, where the file leaves that open.
+    """
+    source = Path(matrix)
+    weights = read_ternary(source, header=header)
+    path = ops_path(source) if output is None else Path(output)
+    picture = None if draw is None else Path(draw)
+    _check_destinations(source, [path] if picture is None else [path, picture])
+    if picture is not None:
+        from twncc.report import graph_picture
+
+        graph_picture.check_drawable(picture, weights)
+
+    interrupted = False
+    try:
+        graph = find_graph(
+            weights, effort=effort, max_depth=max_depth, seed=seed, progress=progress
+        )
+    except SearchInterrupted as stop:
+        graph, interrupted = _best_so_far(stop.graph, path, weights, max_depth=max_depth), True
+    write_ops(path, graph)
+    if picture is not None:
+        graph_picture.draw_graph(picture, graph, title=source.name)
+    return OpList(
+        path=path,
+        inputs=graph.inputs,
+        outputs=len(graph.outputs),
+        unshared=unshared_adders(weights),
+        adders=graph.adders,
+        registers=graph.registers,
+        depth=graph.depth,
+        interrupted=interrupted,
+    )
+
+
+def _check_destinations(source: Path, paths: list[Path]) -> None:
+    """Refuse before the search what would fail after it, or would destroy the matrix."""
+    for path in paths:
+        if path.is_dir():
+            raise TwnccError(
+                f"{path} is a folder; name a file, such as {path / ops_path(source).name}"
+            )
+        if path.exists() and path.samefile(source):
+            raise TwnccError(f"{path} is the matrix; the result needs a file of its own")
+        nearest = next(folder for folder in path.absolute().parents if folder.exists())
+        if not nearest.is_dir():
+            raise TwnccError(f"{path} cannot be written: {nearest} is not a folder")
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise TwnccError(f"{paths[0]} is named for both the op list and the picture")
+
+
+def _best_so_far(
+    found: AdderGraph, path: Path, weights: Ints, *, max_depth: int | None
+) -> AdderGraph:
+    """`found`, unless an earlier run left a better graph at `path`."""
+    with suppress(TwnccError):
+        earlier = read_ops(path)
+        shallow = max_depth is None or earlier.depth <= max_depth
+        if shallow and earlier.adders <= found.adders and earlier.computes(weights):
+            log.warning("interrupted before the search had improved on %s; keeping that", path)
+            return earlier
+    log.warning("interrupted; keeping the best graph so far")
+    return found

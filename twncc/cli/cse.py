@@ -1,0 +1,83 @@
+"""twncc cse"""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from twncc.cli.console import Outcome, reported, table
+from twncc.progress import Progress
+
+_BESIDE_OP_LIST = "\0"
+
+
+@click.command("cse")
+@click.argument("matrix", metavar="MATRIX.csv", required=False)
+@click.option("-o", "--output", metavar="OPS.csv", help="The op list.  [default: MATRIX.ops.csv]")
+@click.option(
+    "--effort",
+    type=click.Choice(["fast", "default", "high"]),
+    default="default",
+    help="fast is the greedy pass alone. high searches longer, on several cores, and Ctrl-C keeps "
+    "its best graph so far.",
+)
+@click.option(
+    "--max-depth",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="The most pipeline stages.  [default: one more than the fewest possible]",
+)
+@click.option("--seed", default=0, metavar="N", help="A seed gives the same graph on any machine.")
+@click.option(
+    "--draw",
+    is_flag=False,
+    flag_value=_BESIDE_OP_LIST,
+    metavar="[PICTURE]",
+    help="Draw a small graph as .svg, .png or .pdf.  [default: MATRIX.ops.svg]",
+)
+@click.option("--header/--no-header", default=None, help="Whether the first row is a header.")
+@reported
+def command(
+    matrix: str | None,
+    output: str | None,
+    effort: str,
+    max_depth: int | None,
+    seed: int,
+    draw: str | None,
+    header: bool | None,
+    progress: Progress,
+) -> Outcome:
+    """Find a pipelined adder graph for a ternary matrix."""
+    from twncc.adders.oplist import ops_path
+    from twncc.api.cse import cse
+
+    if matrix is None:
+        if draw in (None, _BESIDE_OP_LIST):
+            raise click.UsageError("Missing argument 'MATRIX.csv'.")
+        # In `twncc cse --draw conv1.csv` the option has taken the argument.
+        matrix, draw = str(draw), _BESIDE_OP_LIST
+    if draw == _BESIDE_OP_LIST:
+        draw = str(Path(output or ops_path(matrix)).with_suffix(".svg"))
+
+    result = cse(
+        matrix,
+        output,
+        effort=effort,
+        max_depth=max_depth,
+        seed=seed,
+        draw=draw,
+        header=header,
+        progress=progress,
+    )
+    rows = [
+        ("inputs", result.inputs),
+        ("outputs", result.outputs),
+        ("adders before sharing", result.unshared),
+        ("adders after sharing", result.adders),
+        ("delay registers", result.registers),
+        ("depth", result.depth),
+    ]
+    lines = [table([matrix, ""], rows), f"Wrote {result.path}, proved equal to the matrix."]
+    if draw is not None:
+        lines.append(f"Drew {draw}")
+    return Outcome({**asdict(result), "picture": draw}, "\n".join(lines))
