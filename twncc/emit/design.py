@@ -25,7 +25,7 @@ def describe(schedule: Schedule) -> NetworkManifest:
     return NetworkManifest(
         top=top,
         sources=(f"{top}.v", *(source for entry in entries for source in entry.sources)),
-        network="model/network.toml",
+        network="network/network.toml",
         input=_port(layers[0].input, schedule.input_beats, network.tensors[0].frac),
         output=_port(layers[-1].output, schedule.output_beats, network.tensors[-1].frac),
         cycles_per_frame=schedule.cycles_per_frame,

@@ -58,6 +58,10 @@ class LayerEntry(_Record):
     fifo_depths: tuple[int, ...]
     estimated_luts: int
 
+    @property
+    def has_tree(self) -> bool:
+        return self.form in ("window", "columns", "unrolled")
+
 
 class _Manifest(_Record):
     format: Literal[1] = 1

@@ -58,29 +58,28 @@ class ColumnConvolution(StageComponent[ColumnProducts]):
         def late(name: str, flag: Value) -> Value:
             return pipeline.flag(name, flag, clocks=tree.latency)
 
-        def reached(place: int, name: str) -> Value:
-            """Whether this row's first output has come as far as register `place`."""
-            return within(m, name, column, range(max(place - axis.before, 0), axis.size))
-
-        inside = (
-            late("inside_late", reached(axis.before + 1, "inside")) if axis.before else Const(1)
-        )
+        # Whether the waiting column brings this row's first output as far as each register.
+        reached = [
+            within(m, f"reached{place}", column, range(max(place - axis.before, 0), axis.size))
+            for place in range(axis.kernel + 1)
+        ]
+        # A row's first column starts the sums that lie over the padding afresh.
+        inside = late("inside", reached[axis.before + 1]) if axis.before else Const(1)
         links = []
         for place in range(axis.kernel):
-            mine = reached(place, f"reached{place}")
-            moves = late(f"moves{place}", feeding | (active & ~mine))
+            # Without a column, only registers that hold none of this row's sums may move.
+            moves = late(f"moves{place}", feeding | (active & ~reached[place + 1]))
             enable = Signal(name=f"enable{place}")
             m.d.comb += enable.eq(moves & pipeline.advance)
             carries = inside if place <= axis.before else Const(1)
-            links.append(
-                _Link(enable, carries, late(f"adds{place}", mine) if axis.after else Const(1))
-            )
+            adds = late(f"adds{place}", reached[place]) if axis.after else Const(1)
+            links.append(_Link(enable, carries, adds))
 
         operands = unpack(Value.cast(self.i.payload), stage.input)
         partials = add_tree(pipeline, "tree", tree, operands, digit=digit, active=active)
         word_ends = late("word_ends", digit.last | ~active) if tree.digit_width else Const(1)
         sums = self._chains(pipeline, partials, links, word_ends)
-        finished = digit.last & (draining | (feeding & mine))
+        finished = digit.last & (draining | (feeding & reached[axis.kernel - 1]))
         pipeline.give(pack(sums, stage.output.interval.bits), after=stage.latency, when=finished)
         return m
 

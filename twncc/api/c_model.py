@@ -1,0 +1,20 @@
+"""The C model alone."""
+
+from pathlib import Path
+
+from twncc.api.network import load_network
+from twncc.emit.c_model import write_c_model
+from twncc.emit.project import emitting
+from twncc.files import PathLike
+from twncc.network.layers import Network
+from twncc.network.matrix_file import read_ternary
+
+
+def generate_c(
+    source: Path, output: PathLike, *, is_network: bool, name: str | None, header: bool | None
+) -> list[str]:
+    """Write the C model of a network or a matrix into `output`, and return the files' names."""
+    model = load_network(source) if is_network else read_ternary(source, header=header)
+    name = model.name if isinstance(model, Network) else name or source.stem
+    with emitting(output, project=False) as scratch:
+        return write_c_model(scratch, model, name=name)

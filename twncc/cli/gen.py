@@ -1,0 +1,179 @@
+"""twncc gen"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from twncc.cli.console import Outcome, reported, table
+from twncc.errors import TwnccError
+from twncc.progress import Progress
+
+if TYPE_CHECKING:
+    from twncc.emit.manifest import CoreManifest, NetworkManifest
+
+_NETWORK_ONLY = ("parallel_inputs", "input_interval", "jobs", "cluster")
+_MATRIX_ONLY = ("bw_out", "unsigned", "name", "ops", "write_ops", "header", "twn_bw_in")
+_HARDWARE_ONLY = (
+    *_NETWORK_ONLY,
+    *("serial", "bw", "bw_out", "unsigned", "ops", "write_ops", "twn_bw_in", "effort"),
+)
+
+
+@click.command("gen")
+@click.argument("source", required=False, metavar="[NETWORK.toml | MATRIX.csv]", type=click.Path())
+@click.option("-o", "--output", default="rtl", show_default=True, metavar="DIR")
+@click.option("--serial", is_flag=True, help="Add a digit at a time, where there are the clocks.")
+@click.option(
+    "--bw",
+    type=int,
+    metavar="N",
+    help="With --serial, the digit width. For a parallel matrix core, the input width.",
+)
+@click.option(
+    "--effort",
+    type=click.Choice(["fast", "default", "high"]),
+    default="default",
+    help="How long to search for shared adders.",
+)
+@click.option(
+    "--lang", type=click.Choice(["verilog", "c"]), default="verilog", help="c: the C model alone."
+)
+@click.option("--parallel-inputs", default=1, metavar="N", help="Network: positions in a beat.")
+@click.option("--input-interval", default=1, metavar="N", help="Network: clocks for each beat.")
+@click.option("--jobs", type=int, metavar="N", help="Network: processes.  [default: one per core]")
+@click.option("--cluster", metavar="ADDRESS", help="Network: search on this Dask scheduler.")
+@click.option("--bw-out", "--BW_out", "bw_out", type=int, metavar="N", help="Matrix: output width.")
+@click.option("--unsigned", is_flag=True, help="Matrix: the inputs have no sign.")
+@click.option("--name", "--module_name", "name", metavar="NAME", help="Matrix: the module's name.")
+@click.option("--ops", metavar="OPS.csv", help="Matrix: build this op list.")
+@click.option(
+    "--header/--no-header", default=None, help="Matrix: whether the first row is a header."
+)
+@click.option("--matrix_fname", "twn_matrix", metavar="CSV", help="twn_generator's MATRIX.csv.")
+@click.option(
+    "--cse_fname", "write_ops", metavar="CSV", help="twn_generator's: where to write the op list."
+)
+@click.option(
+    "--BW_in",
+    "twn_bw_in",
+    type=int,
+    metavar="N",
+    help="twn_generator's --bw, which is also the default for --BW_out.",
+)
+@reported
+def command(
+    source: str | None,
+    twn_matrix: str | None,
+    output: str,
+    lang: str,
+    progress: Progress,
+    **options: Any,
+) -> Outcome:
+    """Write Verilog for a network (default: network.toml), or a core for one matrix."""
+    if source and twn_matrix:
+        raise TwnccError(f"give the matrix once: both {source} and --matrix_fname name one")
+    path = Path(source or twn_matrix or "network.toml")
+    is_network = not twn_matrix and (path.suffix.lower() == ".toml" or path.is_dir())
+    if is_network:
+        _refuse(_MATRIX_ONLY, f"is for a matrix, and {path} is a network")
+    else:
+        _refuse(_NETWORK_ONLY, f"is for a network, and {path} is read as a matrix")
+    if lang == "c":
+        _refuse(_HARDWARE_ONLY, "shapes hardware, so it does not go with --lang c")
+        return _c(path, output, is_network=is_network, options=options)
+    unused = _MATRIX_ONLY if is_network else _NETWORK_ONLY
+    options = {key: value for key, value in options.items() if key not in unused}
+    return (_network if is_network else _core)(path, output, options | {"progress": progress})
+
+
+def _refuse(names: tuple[str, ...], reason: str) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+        if given and option.name in names:
+            raise TwnccError(f"{' / '.join(option.opts + option.secondary_opts)} {reason}")
+
+
+def _network(path: Path, output: str, options: dict[str, Any]) -> Outcome:
+    from twncc.api.gen import generate
+
+    design = generate(path, output, **options)
+    data = {"folder": design.folder, **design.manifest.model_dump()}
+    return Outcome(data, f"{describe(design.manifest, bw=options['bw'])}\nWrote {design.folder}")
+
+
+def _core(path: Path, output: str, options: dict[str, Any]) -> Outcome:
+    from twncc.api.core import generate_core
+
+    if (width := options.pop("twn_bw_in")) is not None:
+        _refuse(("bw",), "and --BW_in are the same setting; give one")
+        options["bw"] = width
+        if options["bw_out"] is None:
+            options["bw_out"] = width
+    if options["bw"] is None:
+        meaning = "digit width" if options["serial"] else "width of its inputs"
+        raise TwnccError(f"a matrix core needs --bw, the {meaning}")
+    manifest = generate_core(path, output, **options).manifest
+    text = f"{_describe_core(manifest)}\nWrote {Path(output) / manifest.sources[0]}"
+    return Outcome({"folder": output, **manifest.model_dump()}, text)
+
+
+def _c(path: Path, output: str, *, is_network: bool, options: dict[str, Any]) -> Outcome:
+    from twncc.api.c_model import generate_c
+
+    files = generate_c(
+        path, output, is_network=is_network, name=options["name"], header=options["header"]
+    )
+    text = f"Wrote {', '.join(str(Path(output) / name) for name in files)}"
+    return Outcome({"folder": output, "files": files}, text)
+
+
+def describe(manifest: "NetworkManifest", *, bw: int | None = None) -> str:
+    layers = manifest.layers
+    rows: list[list[object]] = [
+        [
+            "+".join(layer.covers),
+            layer.form,
+            "x".join(map(str, layer.shape)),
+            f"{layer.clocks_per_position:,.1f}".removesuffix(".0"),
+            layer.digit_width or ("word" if layer.has_tree else None),
+        ]
+        for layer in layers
+    ]
+    counts = [
+        [each.unshared_adders, each.adders, each.registers, each.multipliers, each.estimated_luts]
+        for each in layers
+    ]
+    rows.append(["total", "", "", "", ""])
+    counts.append([sum(column) for column in zip(*counts, strict=True)])
+    for row, figures in zip(rows, counts, strict=True):
+        row += [figure or None for figure in figures]
+    header = ["layer", "form", "output", "clocks", "digit"]
+    header += ["unshared", "adders", "registers", "multipliers", "LUTs"]
+    lines = [
+        table(header, rows, left=3),
+        "",
+        "Clocks are per output position. Registers are delays in adder trees. LUTs are estimates.",
+    ]
+    if bw and (busy := [each.name for each in layers if each.has_tree and each.digit_width != bw]):
+        lines.append(
+            f"Not at {bw}-bit digits, for lack of clocks or by digit_width: {', '.join(busy)}."
+        )
+    lines.append(
+        f"{manifest.top}: {manifest.cycles_per_frame:,} cycles per frame, "
+        f"latency {manifest.latency:,} cycles"
+    )
+    return "\n".join(lines)
+
+
+def _describe_core(manifest: "CoreManifest") -> str:
+    unit = "digits" if manifest.serial else "words"
+    i, o = manifest.input, manifest.output
+    return (
+        f"{manifest.top}: {i.lanes:,} {i.lane_bits}-bit {unit} in, "
+        f"{o.lanes:,} {o.lane_bits}-bit {unit} out, latency {manifest.latency} cycles\n"
+        f"{manifest.adders:,} adders ({manifest.unshared_adders:,} unshared), "
+        f"{manifest.registers:,} delay registers, an estimated {manifest.estimated_luts:,} LUTs"
+    )
