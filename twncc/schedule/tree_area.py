@@ -18,7 +18,8 @@ def tree_luts(
     """An estimate for a carry-chain FPGA: a LUT for each bit where two operands meet."""
     adders = np.maximum(np.count_nonzero(graph.signs, axis=1) - 1, 0)
     if digit_width is not None:
-        return int(adders.sum()) * digit_width
+        # A one-bit digit has no carry chain, so its carry takes a LUT too.
+        return int(adders.sum()) * max(digit_width, 2)
     bits = np.array([each.bits for each in graph.intervals(intervals)] + [0])
     bits = np.minimum(bits, max_bits or bits)
     return int((bits[graph.operands].max(axis=1, initial=0) * adders).sum())

@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import twncc
+from tests import networks
+from twncc import TwnccError
+from twncc.cli import main
+from twncc.network.layers import Relu
+from twncc.tools import nextpnr, programs
+from twncc.tools.yosys import Area
+
+
+def core(folder, matrix, **options):
+    np.save(folder / "w.npy", matrix)
+    return twncc.generate_core(folder / "w.npy", folder / "rtl", effort="fast", **options)
+
+
+@pytest.fixture(scope="module")
+def design(tmp_path_factory):
+    net = networks.network((6, 2), networks.conv(2, 2, (2,)), Relu("relu"))
+    return twncc.generate(net, tmp_path_factory.mktemp("with space") / "rtl", effort="fast")
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(main, ["synth", *map(str, arguments)])
+
+
+def test_a_network_is_measured_layer_by_layer_and_placed(design):
+    done = invoke(design.folder, "--place", "--json")
+    assert done.exit_code == 0, done.output
+    result = json.loads(done.stdout)
+    assert result == json.loads((design.folder / "synth.json").read_text())
+    assert result["target"] == "ecp5"
+    assert [layer["name"] for layer in result["layers"]] == ["conv", "relu", "(top)"]
+    assert all(layer["luts"] and layer["flip_flops"] for layer in result["layers"][:2])
+    assert result["total"]["luts"] == sum(layer["luts"] for layer in result["layers"])
+
+    placed = result["placement"]
+    clock, path = placed["clock_mhz"], placed["critical_path"]
+    assert placed["frames_per_second"] == pytest.approx(clock * 1e6 / 6)
+    assert placed["latency_us"] == pytest.approx(design.manifest.latency / clock, abs=1e-4)
+    assert path["logic_ns"] + path["routing_ns"] == pytest.approx(1000 / clock, abs=0.05)
+    verilog = "".join(source.read_text() for source in design.folder.glob("*.v"))
+    for end in (path["start"], path["end"]):
+        assert end.split(".")[-1].split("[")[0] in verilog
+
+    text = invoke(design.folder, "--place").stdout
+    assert f"Clock: {clock} MHz" in text
+    assert path["end"] in text
+
+
+def test_a_core_with_more_ports_than_pins_is_placed(tmp_path):
+    matrix = np.zeros((100, 1), int)
+    matrix[:4] = 1
+    made = core(tmp_path, matrix, bw=8, serial=True)
+    placed = twncc.synthesize(made.folder, place=True).placement
+    assert placed.clock_mhz > 100
+    assert placed.frames_per_second is None
+    assert placed.critical_path.end.startswith("tree.y0")
+
+
+def test_the_estimate_is_near_yosys_on_the_default_target(tmp_path):
+    made = core(tmp_path, networks.ternary(8, 6), bw=6)
+    result = twncc.synthesize(made.folder)
+    assert (result.target, result.placement) == ("xilinx", None)
+    assert result.total.luts == pytest.approx(made.manifest.estimated_luts, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--place", "--target", "ice40"], "--place is for ecp5"),
+        (["--jobs", "0"], "at least 1"),
+        (["--seed", "-1"], "the seed is -1"),
+    ],
+)
+def test_bad_options(design, options, message):
+    done = invoke(design.folder, *options)
+    assert done.exit_code == 2
+    assert message in done.stderr
+
+
+def test_a_folder_without_a_design(tmp_path):
+    with pytest.raises(TwnccError, match="twncc gen"):
+        twncc.synthesize(tmp_path)
+
+
+def test_missing_tools_say_how_to_get_them(design, monkeypatch):
+    monkeypatch.setattr(nextpnr, "_PROGRAM", "absent-nextpnr")
+    with pytest.raises(TwnccError, match=r"twncc\[place\]"):
+        twncc.synthesize(design.folder, place=True)
+    monkeypatch.setattr(programs, "search_path", lambda: str(design.folder))
+    with pytest.raises(TwnccError, match="yosys is not on PATH"):
+        twncc.synthesize(design.folder)
+
+
+def test_a_failed_run_keeps_the_earlier_result(tmp_path):
+    made = core(tmp_path, np.ones((2, 1), int), bw=2)
+    (made.folder / "synth.json").write_text("earlier")
+    (made.folder / "w.v").write_text("module")
+    with pytest.raises(TwnccError, match="yosys failed"):
+        twncc.synthesize(made.folder)
+    assert (made.folder / "synth.json").read_text() == "earlier"
+
+
+def test_a_design_too_large_for_the_device_is_refused():
+    nextpnr.check_fit(Area(luts=83_640, dsps=156))
+    with pytest.raises(TwnccError, match="needs 157 multipliers, and an ECP5-85k has 156"):
+        nextpnr.check_fit(Area(dsps=157))
