@@ -59,14 +59,6 @@ def staging(folder: Path, *, last: str, obsolete: Iterable[str] = ()) -> Iterato
         for name in written:
             _refuse_folder(folder / name)
             _flush(new / name)
-        removed = [
-            name
-            for name in set(map(Path, obsolete)) - set(written)
-            if not name.is_absolute()
-            and ".." not in name.parts
-            and (folder / name).is_file()
-            and (folder / name).resolve().is_relative_to(folder.resolve())
-        ]
         with _lock(folder):
             _recover(folder)
             try:
@@ -75,8 +67,9 @@ def staging(folder: Path, *, last: str, obsolete: Iterable[str] = ()) -> Iterato
                 for name in _files(new):
                     _keep(folder, scratch, name)
                     _move(new / name, folder / name)
-                for name in removed:
-                    _move(folder / name, scratch / "replaced" / name)
+                for name in set(map(Path, obsolete)) - set(written):
+                    if _is_file_in(folder, name):
+                        _move(folder / name, scratch / "replaced" / name)
                 _move(scratch / "index", folder / last)
             finally:
                 _undo(folder, scratch)
@@ -172,6 +165,12 @@ def _lock(folder: Path, *, wait: bool = True) -> Iterator[bool]:
 def _files(folder: Path) -> list[Path]:
     paths = (path for path in folder.rglob("*") if path.is_file() or path.is_symlink())
     return sorted(path.relative_to(folder) for path in paths)
+
+
+def _is_file_in(folder: Path, name: Path) -> bool:
+    path = folder / name
+    plain = not name.is_absolute() and ".." not in name.parts
+    return plain and path.is_file() and path.resolve().is_relative_to(folder.resolve())
 
 
 def _move(source: Path, target: Path) -> None:

@@ -30,8 +30,8 @@ CLASSES = 1 << 16
 TABLE_ENTRIES = 1 << 16
 INPUT_INTERVAL = 1 << 20
 SIMULATED_VALUES = 1 << 27
-# Amaranth cannot convert a module with more input bits than 65,534, control ports included.
-PORT_BITS = 65_500
+# Verilog tools need not support a wider vector.
+PORT_BITS = 1 << 16
 
 
 def check(value: int, limit: int, *, what: str) -> None:

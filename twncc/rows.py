@@ -103,12 +103,16 @@ def _separator(path: Path, *, one_column: bool) -> str:
     lines = (text[:_SAMPLE_LENGTH] for _, text in _lines(path) if not _COMMENT.match(text))
     sample = list(islice(lines, _SAMPLE_LINES))
 
-    def score(separator: str) -> tuple[int, int]:
-        rows = [[cell for cell in _cells(text, separator) if cell] for text in sample]
-        found = [
-            [number(cell) is not None or bool(_DECIMAL_COMMA.fullmatch(cell)) for cell in row]
-            for row in rows
+    def are_numbers(text: str, separator: str) -> list[bool]:
+        cells = [cell for cell in _cells(text, separator) if cell]
+        commas = len(cells) > 1 or (separator != " " and separator in text)
+        return [
+            number(cell) is not None or (commas and bool(_DECIMAL_COMMA.fullmatch(cell)))
+            for cell in cells
         ]
+
+    def score(separator: str) -> tuple[int, int]:
+        found = [are_numbers(text, separator) for text in sample]
         # Whole rows count first: commas also cut `0,5;1,5` into some numbers. The last cell of a
         # long line may be cut short, and the first may be a label.
         whole = sum(len(row) > 0 and all(row[1:-1]) and any(row) for row in found)

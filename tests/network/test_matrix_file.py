@@ -200,6 +200,10 @@ def test_what_was_skipped_is_said(saved, caplog):
     assert "row 1 (a title), row 3 (a header), column 1 (labels)" in caplog.text
 
 
+def test_an_index_beside_one_column_is_no_decimal_comma(saved):
+    assert read_ternary(saved(",out 0\n0,0\n1,1\n")).tolist() == [[0], [1]]
+
+
 def test_an_index_with_no_header(saved):
     path = saved(pd.DataFrame(WEIGHTS).to_csv(header=False))
     assert np.array_equal(read_ternary(path), WEIGHTS)

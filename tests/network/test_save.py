@@ -7,6 +7,7 @@ import pytest
 from tests.networks import affine, network, random_network
 from twncc import TwnccError, load_network, save_network
 from twncc.network.layers import Dense, Relu
+from twncc.network.save import refuse_overwrite
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format1" / "network"
 
@@ -44,6 +45,12 @@ def test_nothing_is_replaced_without_force(tmp_path, existing):
     with pytest.raises(TwnccError, match=f"{existing} exists; pass --force"):
         save_network(network([1], dense("dense")), tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_folder_that_cannot_be_written_is_refused_early(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.access", lambda path, mode: path != tmp_path)
+    with pytest.raises(TwnccError, match="is not writable"):
+        refuse_overwrite(tmp_path / "new", force=True)
 
 
 def test_a_file_is_no_folder(tmp_path):

@@ -1,5 +1,6 @@
 """Writing a network as network.toml and a CSV file per layer."""
 
+import os
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -40,6 +41,8 @@ def refuse_overwrite(folder: PathLike, *, force: bool) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise TwnccError(f"{nearest} is a file; a network needs a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise TwnccError(f"{nearest} is not writable; choose another folder with -o")
     if (folder / FILE_NAME).exists() and not force:
         raise TwnccError(
             f"{folder / FILE_NAME} exists; pass --force to replace that network, "
