@@ -26,6 +26,7 @@ _HOMES = {
     "synthesize": "api.synth",
     "load_network": "api.network",
     "run": "api.run",
+    "write_report": "api.report",
     "save_network": "network.save",
 }
 
