@@ -107,6 +107,12 @@ class Block:
                     if isinstance(signal, Signal) and len(signal):
                         yield "__".join(map(str, path)), signal, member.flow == wiring.In
 
+    def interface(self) -> set[int]:
+        """The signature's signals, and those in public attributes or lists of them."""
+        public = [v for origin in self.origins for k, v in vars(origin).items() if k[0] != "_"]
+        listed = [each for value in public if isinstance(value, list) for each in value]
+        return {*map(id, public + listed), *(id(signal) for _, signal, _ in self.members())}
+
     def note_reads(self, value: Any) -> None:
         value = self.resolve(value)
         if type(value) is Signal:

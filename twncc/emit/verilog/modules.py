@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from amaranth.hdl import Const, Shape
+from amaranth.hdl import Const, Shape, Signal
 
 from twncc.emit.names import identifier
 from twncc.emit.verilog import syntax
@@ -79,7 +79,9 @@ class _Module:
             )
 
         header = ",\n".join(indented(declaration(key), 1) for key in self._ports)
-        internal = [f"{declaration(key)};" for key in block.signals if key not in block.ports]
+        internal = [
+            f"{declaration(key)};" for key in _by_age(block.signals) if key not in block.ports
+        ]
         sections[:0] = [
             [indented(line, 1) for line in part] for part in (internal, self._values.wires)
         ]
@@ -108,7 +110,7 @@ class _Module:
         own = {id(signal): name.replace("__", "_") for name, signal, _ in block.members()}
         borrowed = {}
         for child in block.children:
-            members = {id(signal) for each in child.walk() for _, signal, _ in each.members()}
+            members = {key for each in child.walk() for key in each.interface()}
             for key, direction in child.ports.items():
                 if key in members or (direction == "output" and key not in borrowed):
                     borrowed[key] = f"{child.name}_{block.signals[key].name}"
@@ -130,7 +132,7 @@ class _Module:
         domains = [domain for each in block.path for domain in each.domains.values()]
         first = [id(signal) for domain in domains for signal in (domain.clk, domain.rst)]
         first += [id(signal) for _, signal, _ in block.members()]
-        rest = sorted(block.ports, key=lambda key: (block.ports[key], block.signals[key].duid))
+        rest = sorted(_by_age(block.signals), key=lambda key: block.ports.get(key, ""))
         return [key for key in dict.fromkeys(first + rest) if key in block.ports]
 
     def _sides(self, assignment: Assignment) -> tuple[str, str]:
@@ -196,12 +198,14 @@ class _Module:
         width = Shape.cast(memory._data.shape).width
         words = [word & ((1 << width) - 1) for word in memory._data.init._raw]
         if any(words):
-            fill = [f"{name}[{i}] = {literal(word, width).text};" for i, word in enumerate(words)]
+            fill = [
+                f"{name}[{i}] = {syntax.pattern(word, width).text};" for i, word in enumerate(words)
+            ]
         else:
             i = self._fresh(f"{name}_index")
             values.wires.append(f"integer {i};")
             zero = literal(0, width).text
-            fill = [f"for ({i} = 0; {i} < {depth}; {i} = {i} + 1) {name}[{i}] = {zero};"]
+            fill = [f"for ({i} = 0; {i} < {depth}; {i} = {i} + 1)", f"  {name}[{i}] = {zero};"]
         array = f"{_attributes(memory._attrs)}reg [{width - 1}:0] {name} [0:{depth - 1}];"
         sections = [[f"  {array}", "  initial begin", *(indented(s, 2) for s in fill), "  end"]]
 
@@ -240,6 +244,11 @@ class _Module:
         kind = f"{_attributes(instance.attrs)}{instance.type}{f' #({values})' if values else ''}"
         ports = {port: self._values.whole(value).text for port, value in instance.ports.items()}
         return _connections(f"{kind} {name}", ports)
+
+
+def _by_age(signals: dict[int, Signal]) -> list[int]:
+    """In the order of their creation, which is how the source reads."""
+    return sorted(signals, key=lambda key: signals[key].duid)
 
 
 def _groups(assignments: list[Assignment]) -> list[list[Assignment]]:

@@ -22,6 +22,11 @@ class Decision:
         self.test = test
         self.cases = list(cases)
 
+    def continues(self, other: "Decision") -> bool:
+        """Whether both are an `If` alone on the same condition, and so can share one block."""
+        ours, theirs = (list(map(id, getattr(d.test, "parts", [d.test]))) for d in (self, other))
+        return self.cases == other.cases == [("1",)] and ours == theirs
+
 
 Guard = tuple[Decision, int]
 """A decision, and the case of it that must be chosen."""
@@ -56,11 +61,13 @@ def flatten(
     statements: Iterable[Any], resolve: Callable[[Any], Any], guards: tuple[Guard, ...] = ()
 ) -> Iterator[Assignment]:
     """The assignments in `statements`. `resolve` finds the signal of a clock or a reset."""
+    decision = None
     for statement in statements:
         if isinstance(statement, ast.Assign):
             yield from assign(statement.lhs, statement.rhs, resolve, guards)
         elif isinstance(statement, ast.Switch):
-            decision = Decision(statement.test, (case[0] for case in statement.cases))
+            following = Decision(statement.test, (case[0] for case in statement.cases))
+            decision = decision if decision and decision.continues(following) else following
             for index, case in enumerate(statement.cases):
                 yield from flatten(case[1], resolve, (*guards, (decision, index)))
         else:

@@ -2,12 +2,14 @@
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from itertools import groupby
 from typing import NamedTuple
 
 LINE = 100
 # Simulators limit the length of one number.
 _LITERAL_BITS = 4096
+_ATOMS = ("", "{}")
 _CHAINS = [{"+", "-"}, {"&"}, {"|"}, {"^"}, {"&&"}, {"||"}]
 _COMPARISONS = {"==", "!=", "<", "<=", ">", ">="}
 
@@ -21,10 +23,11 @@ class Text(NamedTuple):
 
     @property
     def operand(self) -> str:
-        return self.text if self.operator in ("", "unary") else f"({self.text})"
+        return self.text if self.operator in (*_ATOMS, "unary") else f"({self.text})"
 
 
 FALSE, TRUE = Text("1'b0"), Text("1'b1")
+_NEUTRAL = {"&": TRUE, "&&": TRUE, "|": FALSE, "||": FALSE}
 
 
 def literal(value: int, width: int) -> Text:
@@ -38,7 +41,14 @@ def literal(value: int, width: int) -> Text:
     if -(1 << min(width - 1, 32)) < value < 0:
         return Text(f"-{width}'d{-value}", "unary")
     value &= (1 << width) - 1
-    return Text(f"{width}'d{value}" if value < 1 << 20 else f"{width}'h{value:x}")
+    return Text(f"{width}'d{value}") if value < 1 << 20 else pattern(value, width)
+
+
+def pattern(value: int, width: int) -> Text:
+    """A literal in hexadecimal, with all its digits."""
+    if width > _LITERAL_BITS:
+        return literal(value, width)
+    return Text(f"{width}'h{value:0{-(-width // 4)}x}")
 
 
 def concatenation(parts: Sequence[Text]) -> Text:
@@ -46,7 +56,8 @@ def concatenation(parts: Sequence[Text]) -> Text:
     if len(parts) == 1:
         return parts[0]
     runs = [replication(part, len(list(run))) for part, run in groupby(reversed(parts))]
-    return runs[0] if len(runs) == 1 else Text("{" + ", ".join(run.text for run in runs) + "}")
+    items = (run.text[1:-1] if run.operator == "{}" else run.text for run in runs)
+    return runs[0] if len(runs) == 1 else Text("{" + ", ".join(items) + "}", "{}")
 
 
 def replication(part: Text, count: int) -> Text:
@@ -56,11 +67,18 @@ def replication(part: Text, count: int) -> Text:
 
 
 def unary(operator: str, value: Text) -> Text:
-    operand = f"({value.text})" if value.operator else value.text
+    if operator in "~!" and value in (TRUE, FALSE):
+        return TRUE if value == FALSE else FALSE
+    operand = value.text if value.operator in _ATOMS else f"({value.text})"
     return Text(operator + operand, "unary", value.signed and operator in "-~")
 
 
 def binary(left: Text, operator: str, right: Text) -> Text:
+    if operator in _NEUTRAL:
+        for constant, other in ((left, right), (right, left)):
+            if constant in (TRUE, FALSE):
+                return other if constant == _NEUTRAL[operator] else constant
+
     def bare(side: Text) -> bool:
         return operator in ("&&", "||") and side.operator in _COMPARISONS
 
@@ -86,27 +104,15 @@ def choice(condition: Text, chosen: Text, otherwise: Text) -> Text:
 
 
 def negation(condition: Text) -> Text:
-    if condition in (TRUE, FALSE):
-        return TRUE if condition == FALSE else FALSE
     return unary("!", condition)
 
 
 def conjunction(conditions: Iterable[Text]) -> Text:
-    return _join(conditions, "&&", neutral=TRUE)
+    return reduce(lambda left, right: binary(left, "&&", right), conditions, TRUE)
 
 
 def disjunction(conditions: Iterable[Text]) -> Text:
-    return _join(conditions, "||", neutral=FALSE)
-
-
-def _join(conditions: Iterable[Text], operator: str, *, neutral: Text) -> Text:
-    result = neutral
-    for condition in conditions:
-        if condition == negation(neutral):
-            return condition
-        if condition != neutral:
-            result = condition if result == neutral else binary(result, operator, condition)
-    return result
+    return reduce(lambda left, right: binary(left, "||", right), conditions, FALSE)
 
 
 def span(width: int, *, signed: bool = False) -> str:
