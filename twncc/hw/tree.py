@@ -119,8 +119,8 @@ def _digit_sum(plus: list[Signal], minus: list[Signal], carry: Signal) -> Value:
         if minus:
             return (Cat(carry, plus[0], Const(1)) - Cat(Const(1), minus[0]))[1:]
         return (Cat(carry, plus[0]) + Cat(carry, plus[1]))[1:]
-    first, *others = *plus, *(~each for each in minus)
-    return sum(others, first) + carry
+    terms: list[Value] = [*plus, *(~each for each in minus)]
+    return sum(terms[1:], terms[0]) + carry
 
 
 def _register(shape: Shape, name: str, *, init: int = 0) -> Signal:
