@@ -33,6 +33,9 @@ NOTE = np.dtype([("visit", "i4"), ("term", "i4")])
 CERTAIN = 1 << 20
 """Chances are integers out of this."""
 
+# Going through a long list of users counts as several moves, so that no matrix takes for ever.
+_USERS_PER_MOVE = 32
+
 Notes = NDArray[Any]
 
 
@@ -208,6 +211,7 @@ def anneal(circuit: Circuit, notes: Notes, moves: int, uphill: int, tidy: bool) 
         left = wide(entry.count[TERMS])
         while left:
             term = links[unsigned(entry.start[TERMS] + left - 1)]
+            moves -= nodes[unsigned(term.node)].count[USERS] // _USERS_PER_MOVE
             if _is_noted(circuit, notes, wide(term.node), wide(term.sign)):
                 _absorb(circuit, notes, wide(term.node))
             else:
@@ -219,8 +223,8 @@ def anneal(circuit: Circuit, notes: Notes, moves: int, uphill: int, tidy: bool) 
             term = links[unsigned(entry.start[TERMS] + left - 1)]
             source = nodes[unsigned(term.node)]
             for index in range(source.count[TERMS]):
-                moves -= 1
                 peeled = links[unsigned(source.start[TERMS] + index)]
+                moves -= 1 + nodes[unsigned(peeled.node)].count[USERS] // _USERS_PER_MOVE
                 sign = wide(peeled.sign * term.sign)
                 keep = random_below(circuit, wide(CERTAIN)) < uphill
                 likely = keep or _is_noted(circuit, notes, wide(peeled.node), sign)

@@ -7,10 +7,14 @@ import numpy as np
 from twncc.adders.anneal import NOTE, anneal
 from twncc.adders.circuit import LINK, NODE, STATE, TERMS, Circuit
 from twncc.adders.graph import AdderGraph
-from twncc.adders.greedy import extract_pairs, link_outputs
+from twncc.adders.greedy import Tally, extract_pairs, link_rows, normalise_all
 from twncc.adders.pipeline import Sum, pipeline
 from twncc.adders.retime import Timing, retime
 from twncc.fixed import Ints
+
+# The greedy pass is quadratic in the length of a sum, so it takes the rows in blocks that give each
+# output about this many terms at most. Annealing then shares across the blocks.
+_BLOCK_TERMS = 1024
 
 
 class Candidate:
@@ -27,7 +31,9 @@ class Candidate:
         )
 
     @staticmethod
-    def greedy(matrix: Ints, *, depth: int, progress: Callable[[int, int], None]) -> "Candidate":
+    def greedy(
+        matrix: Ints, *, depth: int, progress: Callable[[float, float], None]
+    ) -> "Candidate":
         """The result of the greedy pass. No later change takes an output past `depth` either."""
         weights = int(np.count_nonzero(matrix))
         # Each subexpression takes an adder and saves another.
@@ -38,15 +44,25 @@ class Candidate:
         state.first_shared = state.nodes_used = sum(matrix.shape)
         state.load_limit = 1 << depth
         state.free_node = state.free_block[:] = -1
-        link_outputs(self._circuit, np.array(matrix, np.int8, order="C"))
 
-        bounds, counts = np.zeros(nodes, np.int64), np.zeros(2 * nodes, np.int32)
-        bounds[: len(matrix)] = np.count_nonzero(matrix, axis=1)
-        first = level = max(int(bounds.max()), 2) + 1
-        while level > 2:
-            level = max(int(bounds.max()), 2)
-            extract_pairs(self._circuit, bounds, counts, level)
-            progress(first - level, first - 2)
+        entries = np.array(matrix, np.int8, order="C")
+        tally = Tally(
+            np.zeros(nodes, np.int64), np.zeros(2 * nodes, np.int32), np.zeros(nodes, np.int32)
+        )
+        blocks = weights // (_BLOCK_TERMS * matrix.shape[1]) + 1
+        for block in range(blocks):
+            start, stop = (len(matrix) * each // blocks for each in (block, block + 1))
+            used = slice(int(state.first_shared))
+            tally.settled[used] = self._circuit.nodes["count"][used, TERMS]
+            link_rows(self._circuit, entries, start, stop)
+            tally.bounds[start:stop] = np.count_nonzero(entries[start:stop], axis=1)
+            first = int(tally.bounds.max())
+            while (most := int(tally.bounds.max())) > 1:
+                progress(block + 1 - most / first, blocks)
+                # Counts that are nearly as high are as good, and taking them saves most recounting.
+                extract_pairs(self._circuit, tally, most - most // 16)
+        normalise_all(self._circuit)
+        progress(blocks, blocks)
         return self
 
     @property

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from twncc.adders.jit import ONE, ZERO, inlined, inner, wide
+from twncc.adders.jit import ONE, ZERO, inlined, inner, unsigned, wide
 
 TERMS, USERS = ZERO, ONE
 
@@ -108,13 +108,16 @@ def link(circuit: Circuit, term: int, user: int, sign: int) -> None:
     high.load += 1 << low.depth
 
 
-@inlined
+@inner
 def find(circuit: Circuit, term: int, user: int) -> int:
     """The place of `user` among the users of `term`, or -1."""
-    entry = circuit.nodes[term]
-    for place in range(entry.start[USERS], entry.start[USERS] + entry.count[USERS]):
-        if circuit.links[place].node == user:
-            return place
+    low, high = circuit.nodes[unsigned(term)], circuit.nodes[unsigned(user)]
+    upwards = low.count[USERS] <= high.count[TERMS]
+    start, wanted = (low.start[USERS], user) if upwards else (high.start[TERMS], term)
+    for place in range(start, start + min(low.count[USERS], high.count[TERMS])):
+        entry = circuit.links[unsigned(place)]
+        if entry.node == wanted:
+            return place if upwards else wide(entry.twin)
     return -1
 
 

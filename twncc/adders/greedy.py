@@ -1,5 +1,7 @@
 """The greedy pass: extract the most frequent signed pair, until no pair occurs twice."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,21 +16,30 @@ from twncc.adders.circuit import (
     normalise,
     unlink,
 )
-from twncc.adders.jit import ZERO, compiled, inner, wide
+from twncc.adders.jit import ZERO, compiled, inner, unsigned, wide
+
+
+class Tally(NamedTuple):
+    bounds: NDArray[np.int64]
+    """No pair of a node occurs more often than this, so no table of pairs is needed."""
+    counts: NDArray[np.int32]
+    """Scratch: two counters per node, zero between uses."""
+    settled: NDArray[np.int32]
+    """How many of a sum's first terms are left from earlier blocks of rows, and not looked at."""
 
 
 @compiled
-def link_outputs(circuit: Circuit, matrix: NDArray[np.int8]) -> None:
-    for row in range(matrix.shape[0]):
+def link_rows(circuit: Circuit, matrix: NDArray[np.int8], start: int, stop: int) -> None:
+    for row in range(start, stop):
         for column in range(matrix.shape[1]):
             if matrix[row, column]:
                 link(circuit, row, len(matrix) + column, wide(matrix[row, column]))
 
 
 @inner
-def _best_partner(circuit: Circuit, term: int, counts: NDArray[np.int32]) -> tuple[int, int]:
+def _best_partner(circuit: Circuit, tally: Tally, term: int) -> tuple[int, int]:
     """The partner that most outputs add to `term`, as twice its node plus 1 if subtracted."""
-    nodes, links, seen = circuit.nodes, circuit.links, circuit.stack
+    nodes, links, seen, counts = circuit.nodes, circuit.links, circuit.stack, tally.counts
     entry = nodes[term]
     load = 1 << entry.depth
     distinct = 0
@@ -37,13 +48,14 @@ def _best_partner(circuit: Circuit, term: int, counts: NDArray[np.int32]) -> tup
             continue
         user, sign = nodes[links[up].node], links[up].sign
         room = circuit.state.load_limit - user.load
-        for down in range(user.start[TERMS], user.start[TERMS] + user.count[TERMS]):
-            other = links[down].node
-            if abs((1 << nodes[other].depth) - load) <= room:
-                key = 2 * other + (links[down].sign != sign)
-                seen[distinct] = key
-                distinct += counts[key] == 0
-                counts[key] += 1
+        first = user.start[TERMS] + tally.settled[links[up].node]
+        for down in range(first, user.start[TERMS] + user.count[TERMS]):
+            other = links[unsigned(down)].node
+            if abs((1 << nodes[unsigned(other)].depth) - load) <= room:
+                key = 2 * other + (links[unsigned(down)].sign != sign)
+                seen[unsigned(distinct)] = key
+                distinct += counts[unsigned(key)] == 0
+                counts[unsigned(key)] += 1
     best, best_count, best_rank = -1, 1, 0
     for index in range(distinct):
         key = seen[index]
@@ -76,20 +88,18 @@ def _extract(circuit: Circuit, term: int, partner: int, sign: int) -> int:
 
 
 @compiled
-def extract_pairs(
-    circuit: Circuit, bounds: NDArray[np.int64], counts: NDArray[np.int32], level: int
-) -> None:
-    """Extract every pair that occurs in `level` outputs.
-
-    No pair of a term occurs more often than its entry in `bounds`, so no table of pairs is kept.
-    """
-    term = ZERO
+def extract_pairs(circuit: Circuit, tally: Tally, level: int) -> None:
+    """Extract pairs until none occurs in `level` outputs."""
+    term, bounds = ZERO, tally.bounds
     while term < circuit.state.nodes_used:
         while bounds[term] >= level:
-            key, bounds[term] = _best_partner(circuit, term, counts)
+            key, bounds[term] = _best_partner(circuit, tally, term)
             if bounds[term] >= level:
                 bounds[_extract(circuit, term, key >> 1, 1 - 2 * (key & 1))] = bounds[term]
         term += 1
-    if level == 2:
-        for node in range(circuit.state.nodes_used):
-            normalise(circuit, node)
+
+
+@compiled
+def normalise_all(circuit: Circuit) -> None:
+    for node in range(circuit.state.nodes_used):
+        normalise(circuit, node)

@@ -17,6 +17,8 @@ from twncc.adders.jit import ONE, compiled, inner, wide
 # A delay costs the bits of a typical input, and one more for each level of adders before it.
 _INPUT_BITS = 8
 _IMPOSSIBLE = 1 << 30
+# A node with more users than this stays where it is, and its delays are taken to be free.
+_CROWD = 256
 
 
 class Timing(NamedTuple):
@@ -30,6 +32,8 @@ class Timing(NamedTuple):
 @inner
 def _chain_cost(circuit: Circuit, timing: Timing, node: int) -> int:
     entry, stage = circuit.nodes[node], timing.stages[node]
+    if entry.count[USERS] > _CROWD:
+        return 0
     first, last = stage, stage
     for place in range(entry.start[USERS], entry.start[USERS] + entry.count[USERS]):
         first, last = min(first, timing.reads[place]), max(last, timing.reads[place])
@@ -109,7 +113,7 @@ def retime(circuit: Circuit, timing: Timing, depth: int, sweeps: int) -> None:
         chance = 200 - 70 * sweep // sweeps if 8 * sweep < 7 * sweeps else 0
         for node in range(state.nodes_used):
             entry = nodes[node]
-            if node >= state.first_shared and entry.count[TERMS]:
+            if node >= state.first_shared and 0 < entry.count[USERS] <= _CROWD:
                 _try_sum(circuit, timing, node, 2 * random_below(circuit, wide(2)) - 1, chance)
             for place in range(entry.start[USERS], entry.start[USERS] + entry.count[USERS]):
                 step = ONE

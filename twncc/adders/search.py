@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from twncc.adders.candidate import Candidate
 
 EFFORTS = ("fast", "default", "high")
-METHOD = 1
+METHOD = 2
 """Counts the changes to the search that give other graphs. Cached graphs are filed under it."""
 
 _HIGH_CANDIDATES = 8
@@ -97,7 +97,7 @@ def find_graph(
 
 def _moves(weights: int, effort: str) -> int:
     """The moves that one candidate gets, for a matrix with so many weights other than zero."""
-    default = min(8 * weights**2, 4_000 * weights, max(250_000 * isqrt(weights), 200 * weights))
+    default = min(8 * weights**2, max(250_000 * isqrt(weights), 200 * weights))
     high = max(2 * default, min(8 * default, 80_000_000))
     return {"fast": 0, "default": default, "high": high}[effort]
 

@@ -8,6 +8,8 @@ to an input, and the paths of two outputs may only meet where they agree.
 
 from twncc.adders.graph import AdderGraph
 
+_ATTEMPTS = 8
+
 
 def push_signs(
     graph: AdderGraph, *, free_outputs: bool = False
@@ -22,12 +24,7 @@ def push_signs(
     wanted = [signs.before_delays(node) for node in graph.outputs.tolist()]
     nodes = [node for node, _ in wanted]
 
-    dead_ends: set[tuple[int, int]] = set()
-    stuck = [
-        index
-        for index, (node, sign) in enumerate(wanted)
-        if node >= 0 and signs.hold_path(node, sign, dead_ends) is None
-    ]
+    stuck = signs.hold_outputs(wanted)
     if not free_outputs:
         depth = max((graph.stages[node] for node in nodes if node >= 0), default=0)
         for index in stuck:
@@ -44,7 +41,7 @@ class _Polarities:
     def __init__(self, graph: AdderGraph) -> None:
         self.graph = graph
         self.rows: list[list[tuple[int, int]]] = [[] for _ in range(graph.inputs)] + graph.to_rows()
-        self.held = dict.fromkeys(range(graph.inputs), 1)
+        self.held: dict[int, int] = {}
         self.paid: dict[tuple[int, int], int] = {}
 
     def before_delays(self, node: int) -> tuple[int, int]:
@@ -53,6 +50,24 @@ class _Polarities:
         while node >= 0 and len(self.rows[node]) == 1:
             node, sign = self.rows[node][0][0], sign * self.rows[node][0][1]
         return node, sign
+
+    def hold_outputs(self, wanted: list[tuple[int, int]]) -> list[int]:
+        """Hold a path for as many outputs as can be, and list the others.
+
+        An output may be stuck only because another took its path, so those stuck go first next time.
+        """
+        order = [index for index, (node, _) in enumerate(wanted) if node >= 0]
+        attempts = []
+        for _ in range(_ATTEMPTS):
+            self.held = dict.fromkeys(range(self.graph.inputs), 1)
+            dead_ends: set[tuple[int, int]] = set()
+            stuck = {each for each in order if self.hold_path(*wanted[each], dead_ends) is None}
+            attempts.append((sorted(stuck), self.held))
+            if stuck == set(order[: len(stuck)]):
+                break
+            order.sort(key=stuck.__contains__, reverse=True)
+        fewest, self.held = min(attempts, key=lambda attempt: len(attempt[0]))
+        return fewest
 
     def pay_for(self, node: int, polarity: int, *, depth: int) -> int:
         """A node with the value of `node` and this polarity, at the price of a negation or so."""

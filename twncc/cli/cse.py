@@ -1,5 +1,8 @@
 """twncc cse"""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,6 +12,17 @@ from twncc.cli.console import Outcome, reported, table
 from twncc.progress import Progress
 
 _BESIDE_OP_LIST = "\0"
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """The search makes no cycles, and looking for them takes a third of a run at fast effort."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @click.command("cse")
@@ -37,6 +51,7 @@ _BESIDE_OP_LIST = "\0"
 )
 @click.option("--header/--no-header", default=None, help="Whether the first row is a header.")
 @reported
+@_without_collector()
 def command(
     matrix: str | None,
     output: str | None,
