@@ -110,6 +110,8 @@ def _does(stage: stages.Stage) -> str:
             return f"takes a beat every {stage.interval} clocks"
         case stages.Buffer():
             return f"holds {stage.depth} beat(s)"
+        case stages.Register():
+            return "holds 1 beat"
         case stages.Split():
             return f"cuts each beat in {stage.parts}"
         case stages.Gather():

@@ -37,7 +37,8 @@ class ColumnConvolution(StageComponent[ColumnProducts]):
         stage, tree, axis = self.stage, self.stage.tree, self.stage.axis
         pipeline = Pipeline(m, self)
 
-        feeding, active = Signal(), Signal()
+        feeding = Signal()
+        active = Signal()
         digit = count(m, "digit", tree.digits, step=active & pipeline.advance)
         column = count(m, "column", axis.size, step=digit.wraps & feeding)
         draining: Value = Const(0)

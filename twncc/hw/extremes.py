@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Value
+from amaranth.hdl import Const, Module, Mux, Value
 
+from twncc.hw.counters import count
 from twncc.hw.pipeline import Pipeline
-from twncc.hw.stream import StageComponent, pack, unpack
+from twncc.hw.stream import StageComponent, pack, select, unpack
 from twncc.schedule.stages import Extremes
 
 
@@ -16,16 +17,22 @@ class Comparators(StageComponent[Extremes]):
         m = Module()
         stage = self.stage
         pipeline = Pipeline(m, self)
-        pipeline.take()
+        turn = count(m, "turn", stage.turns, step=pipeline.take().step)
         words = unpack(Value.cast(self.i.payload), stage.input)
         winners = []
-        for lane, (sources, smallest) in enumerate(zip(stage.sources, stage.smallest, strict=True)):
+        for lane, sources in enumerate(stage.sources):
+            flags = [channel in stage.minimum for channel in stage.channels_of(lane)]
+            least: Value | bool = flags[0]
+            if len(set(flags)) > 1:
+                least = select(turn.value, [Const(flag) for flag in flags])
             players = [words[source] for source in sources]
             for level in range(stage.latency):
+                if level and not isinstance(least, bool):
+                    least = pipeline.register(f"least{lane}_round{level}", least)
                 players = [
                     pipeline.register(
-                        f"{'min' if smallest else 'max'}{lane}_round{level}_{start // 2}",
-                        _winner(*players[start : start + 2], smallest=smallest),
+                        f"lane{lane}_round{level}_{start // 2}",
+                        _winner(*players[start : start + 2], least=least),
                     )
                     for start in range(0, len(players), 2)
                 ]
@@ -34,7 +41,9 @@ class Comparators(StageComponent[Extremes]):
         return m
 
 
-def _winner(a: Value, b: Value | None = None, *, smallest: bool) -> Value:
+def _winner(a: Value, b: Value | None = None, *, least: Value | bool) -> Value:
     if b is None:
         return a
-    return Mux(a < b, a, b) if smallest else Mux(a < b, b, a)
+    if isinstance(least, bool):
+        return Mux(a < b, a, b) if least else Mux(a < b, b, a)
+    return Mux((a < b) ^ least, b, a)

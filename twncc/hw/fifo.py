@@ -66,9 +66,12 @@ class Fifo(StreamComponent):
         m.submodules.memory = memory
         write, read = memory.write_port(), memory.read_port()
 
-        push, pop, fetch = Signal(), Signal(), Signal()
+        push = Signal()
+        pop = Signal()
+        fetch = Signal()
         level = Signal(range(self.depth + 1))
-        full, stored = Signal(), Signal()
+        full = Signal()
+        stored = Signal()
         m.d.comb += [
             push.eq(self.i.valid & ~full),
             pop.eq(self.o.valid & self.o.ready),

@@ -13,7 +13,7 @@ from twncc.hw.columns import ColumnConvolution
 from twncc.hw.extremes import Comparators
 from twncc.hw.fifo import Fifo
 from twncc.hw.products import MatrixProducts
-from twncc.hw.regroup import Gatherer, Splitter, Throttler
+from twncc.hw.regroup import Gatherer, Holder, Splitter, Throttler
 from twncc.hw.stream import StreamComponent
 from twncc.hw.window import SlidingWindow
 from twncc.schedule import stages
@@ -27,6 +27,7 @@ _COMPONENTS: dict[type[stages.Stage], Callable[[Any], StreamComponent]] = {
     stages.Lookup: LookupTable,
     stages.Products: MatrixProducts,
     stages.Rectify: Rectifier,
+    stages.Register: Holder,
     stages.Scale: Scaler,
     stages.Split: Splitter,
     stages.Threshold: Thresholds,

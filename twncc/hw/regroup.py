@@ -7,7 +7,7 @@ from amaranth.hdl import Cat, Module, Signal, Value
 from twncc.hw.counters import count
 from twncc.hw.pipeline import Pipeline
 from twncc.hw.stream import StageComponent, select
-from twncc.schedule.stages import Gather, Split, Throttle
+from twncc.schedule.stages import Gather, Register, Split, Throttle
 
 
 class Throttler(StageComponent[Throttle]):
@@ -24,6 +24,17 @@ class Throttler(StageComponent[Throttle]):
             self.o.valid.eq(self.i.valid & due),
             self.i.ready.eq(self.o.ready & due),
         ]
+        return m
+
+
+class Holder(StageComponent[Register]):
+    """Keeps a beat until it is taken, so that its source can move on. Latency 1."""
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        pipeline = Pipeline(m, self)
+        pipeline.take()
+        pipeline.give(pipeline.register("held", Value.cast(self.i.payload)), after=1)
         return m
 
 

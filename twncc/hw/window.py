@@ -38,9 +38,11 @@ class SlidingWindow(StageComponent[Window]):
         axis = self.stage.axis
         pipeline = Pipeline(m, self)
         taps = self._chain(m)
-        complete, fire = Signal(), Signal()
+        complete = Signal()
+        fire = Signal()
         m.d.comb += fire.eq(complete & pipeline.advance)
-        output = self._cells(m, "output", axis.outputs, step=fire)
+        padded = axis.before or axis.after
+        output = self._cells(m, "output", axis.outputs, step=fire) if padded else None
         fill = pack_constants(self.stage.fill, self.stage.input.interval.bits)
 
         words, present = [], []
@@ -59,9 +61,11 @@ class SlidingWindow(StageComponent[Window]):
                 first_cell + outputs.stop * axis.stride,
                 axis.stride,
             )
-            needed = within(m, f"{name}_needed", output, outputs)
-            cell = self._cells(m, name, axis.size, step=tap.leaves)
-            wanted = within(m, f"{name}_wanted", cell, cells)
+            needed = within(m, f"{name}_needed", output, outputs) if output else Const(1)
+            wanted: Value = Const(1)
+            if len(cells) < axis.size:
+                cell = self._cells(m, name, axis.size, step=tap.leaves)
+                wanted = within(m, f"{name}_wanted", cell, cells)
 
             moves, drifts = Signal(name=f"{name}_moves"), Signal(name=f"{name}_drifts")
             m.d.comb += [

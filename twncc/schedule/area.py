@@ -49,6 +49,8 @@ def _stage(stage: stages.Stage) -> Area:
             return _counter(stage.interval)
         case stages.Buffer():
             return _fifo(i.bits, stage.depth)
+        case stages.Register():
+            return Area(1, i.bits)
         case stages.Split():
             return Area(o.bits * _mux(stage.parts), o.bits) + _counter(stage.parts)
         case stages.Gather():

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from twncc.fixed import Interval
 from twncc.integer.ranges import affine_terms
 from twncc.network.layers import Affine, Dense, Relu, Table
-from twncc.schedule.area import area_of
 from twncc.schedule.dense import folds
 from twncc.schedule.order import uses_thresholds
 from twncc.schedule.site import Candidate, Site, as_carried, divisors, output_beat, regroup
@@ -70,33 +69,25 @@ def _step(multiplier: int, offset: int, words: Interval, *, at_least: int) -> in
 
 
 def _shared(site: Site, form: str, build: Callable[[Beat, Beat], Stage]) -> list[Candidate]:
-    """Candidates in which channels take turns on a lane, the fewest lanes that keep up first."""
+    """A candidate for each number of lanes that keeps up. Channels take turns on them."""
     tensor = site.step.input
-    candidates = [
-        Candidate(
-            form,
-            (
-                *regroup(site.input, lanes),
-                build(Beat(lanes, site.input.interval), output_beat(site.step, lanes)),
-            ),
-        )
-        for lanes in divisors(site.input.lanes)
-        if tensor.size // lanes <= site.period
-        and (tensor.channels % lanes == 0 or lanes % tensor.channels == 0)
-    ]
-    if tensor.positions == 1:
-        candidates.sort(key=lambda candidate: _vector_price(site, candidate))
+    candidates = []
+    for lanes in divisors(site.input.lanes):
+        aligned = tensor.channels % lanes == 0 or lanes % tensor.channels == 0
+        if aligned and tensor.size // lanes <= site.period:
+            output = output_beat(site.step, lanes)
+            stages = (*regroup(site.input, lanes), build(Beat(lanes, site.input.interval), output))
+            candidates.append(Candidate(form, stages, surcharge=_vector_price(site, output)))
     return candidates
 
 
-def _vector_price(site: Site, candidate: Candidate) -> float:
+def _vector_price(site: Site, output: Beat) -> float:
     """On a finished vector, more lanes cut latency, if the next dense layer follows suit."""
-    output = candidate.stages[-1].output
-    clocks = site.step.input.size // output.lanes
-    rest = site.clock_price * clocks
+    if site.step.input.positions > 1:
+        return 0
+    alone = site.clock_price * site.step.input.size / output.lanes
     if site.following and isinstance(layer := site.following[0].layer, Dense):
         # The two overlap, and a fold's price already has the clocks of the slower.
-        rest = min(
-            (price for price, _ in folds(site, site.following[0], layer, output)), default=rest
-        )
-    return area_of(candidate.stages).total + rest
+        candidates = folds(site, site.following[0], layer, output)
+        return min((candidate.price for candidate in candidates), default=alone)
+    return alone

@@ -1,8 +1,8 @@
 """The schedule of a whole network."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from math import prod
+from dataclasses import dataclass
+from math import inf, prod
 from typing import assert_never
 
 import numpy as np
@@ -13,8 +13,8 @@ from twncc.network.layers import Affine, Conv, Dense, MaxPool, Network, Relu, Ta
 from twncc.schedule import dense, elementwise, sliding
 from twncc.schedule.area import Area, area_of
 from twncc.schedule.order import Step, hardware_order
-from twncc.schedule.site import Candidate, GraphSource, Settings, Site, divisors, regroup
-from twncc.schedule.stages import Beat, ColumnProducts, Products, Stage, Throttle, Tree
+from twncc.schedule.site import Candidate, GraphSource, Settings, Site, divisors
+from twncc.schedule.stages import Beat, ColumnProducts, Gather, Products, Stage, Throttle, Tree
 from twncc.schedule.timing import Times, buffered
 
 # A frame's time of latency is worth this share of the area of the layers so far.
@@ -105,7 +105,6 @@ def schedule(
 
 
 def _candidates(site: Site) -> list[Candidate]:
-    """The ways to build a layer, best first."""
     match layer := site.step.layer:
         case Conv():
             return sliding.conv_candidates(site, layer)
@@ -124,25 +123,33 @@ def _candidates(site: Site) -> list[Candidate]:
 
 
 def _plan_layer(site: Site, arrivals: Times, *, first: bool) -> LayerPlan:
-    step = site.step
-    widest = []
-    for candidate in _candidates(site):
-        stages = candidate.stages
-        output = stages[-1].output
-        if not site.following and output.lanes < step.output.channels:
-            (gather,) = regroup(output, step.output.channels)
-            stages = (*stages, replace(gather, name="positions"))
-        widest.append(max(max(stage.input.bits, stage.output.bits) for stage in stages))
-        if widest[-1] <= limits.PORT_BITS and (timed := buffered(stages, arrivals)):
-            stages, times = timed
-            if first and (interval := site.settings.input_interval) > 1:
-                stages = (Throttle("throttle", site.input, site.input, interval), *stages)
-            return LayerPlan(
-                step, candidate.form, stages, candidate.negated, times, area_of(stages)
-            )
+    """The candidate that is cheapest once it has its FIFOs."""
+    step, interval = site.step, site.settings.input_interval
+    lead = [Throttle("throttle", site.input, site.input, interval)] * (first and interval > 1)
+    candidates = _candidates(site)
     what = f"layer {step.layer.name!r}: the width in bits of its widest beat or window"
-    limits.check(min(widest), limits.PORT_BITS, what=what)
-    raise AssertionError(f"no form of layer {step.layer.name!r} keeps up")
+    limits.check(min(each.widest for each in candidates), limits.PORT_BITS, what=what)
+    best, lowest = None, inf
+    for candidate in sorted(candidates, key=lambda candidate: candidate.price):
+        if candidate.price >= lowest or candidate.widest > limits.PORT_BITS:
+            continue
+        timed = buffered(_whole_positions(site, candidate.stages), arrivals)
+        if timed and (price := area_of(timed[0]).total + candidate.surcharge) < lowest:
+            stages = (*lead, *timed[0])
+            best = LayerPlan(
+                step, candidate.form, stages, candidate.negated, timed[1], area_of(stages)
+            )
+            lowest = price
+    assert best, f"no form of layer {step.layer.name!r} keeps up"
+    return best
+
+
+def _whole_positions(site: Site, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+    """Between layers a beat may hold only some of a position's channels, but not at the port."""
+    output, channels = stages[-1].output, site.step.output.channels
+    if site.following or output.lanes >= channels:
+        return stages
+    return (*stages, Gather("positions", output, Beat(channels, output.interval)))
 
 
 def _check_parallel_inputs(network: Network, settings: Settings) -> None:

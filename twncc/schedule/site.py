@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from math import isqrt, lcm
 
 from twncc.adders.graph import AdderGraph
 from twncc.fixed import Interval, Ints
 from twncc.integer.ranges import Ranges
 from twncc.network.layers import Weighted
+from twncc.schedule.area import area_of
 from twncc.schedule.order import Step
 from twncc.schedule.stages import Beat, Gather, Split, Stage
 
@@ -51,6 +53,16 @@ class Candidate:
     form: str
     stages: tuple[Stage, ...]
     negated: frozenset[int] = frozenset()
+    surcharge: float = 0
+    """What the choice costs besides its own area: latency, and area in the next layer."""
+
+    @property
+    def widest(self) -> int:
+        return max(max(stage.input.bits, stage.output.bits) for stage in self.stages)
+
+    @cached_property
+    def price(self) -> float:
+        return area_of(self.stages).total + self.surcharge
 
 
 def as_carried(ranges: Ranges, negated: Iterable[int]) -> Ranges:

@@ -6,7 +6,6 @@ from itertools import product
 from twncc.fixed import Interval
 from twncc.network.layers import Axis, Conv, MaxPool
 from twncc.schedule import trees
-from twncc.schedule.area import area_of
 from twncc.schedule.site import Candidate, Site, divisors, output_beat, regroup
 from twncc.schedule.stages import Beat, ColumnProducts, Extremes, Products, Stage, Window
 
@@ -25,6 +24,10 @@ class Geometry:
     columns: Axis
     taken: int
     given: int
+
+    @property
+    def padded(self) -> bool:
+        return any(axis.before or axis.after for axis in (self.rows, self.columns))
 
     @property
     def output_beats(self) -> int:
@@ -60,7 +63,7 @@ def conv_candidates(site: Site, layer: Conv) -> list[Candidate]:
     channels, filters = site.step.input.channels, layer.weights.shape[1]
     rows, columns = shape.rows, shape.columns
     ranges = site.step.input_ranges
-    if any(axis.before or axis.after for axis in (rows, columns)):
+    if shape.padded:
         ranges = tuple(Interval.hull([each, Interval(0, 0)]) for each in ranges)
     digit_width = trees.digit_width(site, layer, clocks=site.period // shape.output_beats)
 
@@ -111,44 +114,52 @@ def conv_candidates(site: Site, layer: Conv) -> list[Candidate]:
         last = ColumnProducts("products", column, output_beat(site.step, filters), tree, columns)
         candidates.append(Candidate("columns", (*lines, last)))
 
-    return sorted(candidates, key=lambda candidate: area_of(candidate.stages).total)
+    return candidates
 
 
 def pool_candidates(site: Site, layer: MaxPool) -> list[Candidate]:
-    """Pool along each row first, so that the line buffers hold only what is left."""
-    shape = _geometry(site, layer)
-    channels, interval = site.step.input.channels, site.input.interval
-    flipped = site.step.minimum ^ site.negated
-    smallest = tuple(channel in flipped for channel in range(channels))
-    losing = tuple(interval.high if each else interval.low for each in smallest)
-    taken, given = (Beat(n * channels, interval) for n in (shape.taken, shape.given))
+    """Whole positions, or any share of the channels at a time that keeps up."""
+    shape, tensor = _geometry(site, layer), site.step.input
+    minimum = site.step.minimum ^ site.negated
+    # Padding is one constant per lane, which cannot lose to both a maximum and a minimum.
+    shareable = shape.taken == 1 and not (minimum and shape.padded)
+    return [
+        Candidate("comparators", _pool(site, shape, lanes, minimum), site.negated)
+        for lanes in divisors(tensor.channels)
+        if lanes == tensor.channels or (shareable and tensor.size // lanes <= site.period)
+    ]
 
+
+def _pool(site: Site, shape: Geometry, lanes: int, minimum: frozenset[int]) -> tuple[Stage, ...]:
+    """Pool along each row first, so that the line buffers hold only what is left.
+
+    A position has `lanes` of its channels in each beat.
+    """
+    channels, interval = site.step.input.channels, site.input.interval
+    turns = channels // lanes
+    losing = tuple(interval.high if lane in minimum else interval.low for lane in range(lanes))
+    taken, given = (Beat(positions * lanes, interval) for positions in (shape.taken, shape.given))
     across = tuple(
         tuple(
-            tap * taken.lanes + position * channels + channel
+            tap * taken.lanes + position * lanes + lane
             for tap, position in (shape.place(output, n) for n in range(shape.columns.kernel))
         )
         for output in range(shape.given)
-        for channel in range(channels)
+        for lane in range(lanes)
     )
     columns = Beat(taken.lanes * shape.beat_columns.kernel, interval)
+    row_beats = shape.beat_columns.outputs * turns
     stages = [
         *regroup(site.input, taken.lanes),
-        *_window("columns", taken, shape.beat_columns, fill=losing * shape.taken),
-        Extremes("across", columns, given, across, smallest * shape.given),
-        *_window(
-            "rows",
-            given,
-            shape.rows,
-            cell_beats=shape.beat_columns.outputs,
-            fill=losing * shape.given,
-        ),
+        *_window("columns", taken, shape.beat_columns, cell_beats=turns, fill=losing * shape.taken),
+        Extremes("across", columns, given, channels, across, minimum),
+        *_window("rows", given, shape.rows, cell_beats=row_beats, fill=losing * shape.given),
     ]
     if shape.rows.kernel > 1:
         rows = stages[-1].output
         down = tuple(tuple(range(lane, rows.lanes, given.lanes)) for lane in range(given.lanes))
-        stages.append(Extremes("down", rows, given, down, smallest * shape.given))
-    return [Candidate("comparators", tuple(stages), site.negated)]
+        stages.append(Extremes("down", rows, given, channels, down, minimum))
+    return tuple(stages)
 
 
 def _geometry(site: Site, layer: Conv | MaxPool) -> Geometry:

@@ -45,6 +45,11 @@ class Buffer(Stage):
 
 
 @dataclass(frozen=True, eq=False)
+class Register(Stage):
+    """Holds one beat, and takes the next on the clock that it leaves. It passes `ready` on."""
+
+
+@dataclass(frozen=True, eq=False)
 class Split(Stage):
     """Cuts each beat into narrower ones."""
 
@@ -200,30 +205,29 @@ class Accumulate(Pipelined):
 
 
 @dataclass(frozen=True, eq=False)
-class Extremes(Pipelined):
-    """Output lane `n` is the largest of input lanes `sources[n]`, or the smallest."""
-
-    sources: tuple[tuple[int, ...], ...]
-    smallest: tuple[bool, ...]
-
-    @property
-    def latency(self) -> int:
-        return (len(self.sources[0]) - 1).bit_length()
-
-
-@dataclass(frozen=True, eq=False)
 class PerChannel(Pipelined):
-    """A stage with constants per channel. Narrow beats read theirs from a memory."""
+    """A stage with constants per channel. In narrow beats, channels take turns on a lane."""
 
     channels: int
 
     @property
     def turns(self) -> int:
-        """How many channels share a lane."""
-        return max(self.channels // self.input.lanes, 1)
+        return max(self.channels // self.output.lanes, 1)
 
     def channels_of(self, lane: int) -> range:
-        return range(lane % self.channels, self.channels, self.input.lanes)
+        return range(lane % self.channels, self.channels, self.output.lanes)
+
+
+@dataclass(frozen=True, eq=False)
+class Extremes(PerChannel):
+    """Output lane `n` is the largest of input lanes `sources[n]`, or in `minimum` the least."""
+
+    sources: tuple[tuple[int, ...], ...]
+    minimum: frozenset[int]
+
+    @property
+    def latency(self) -> int:
+        return (len(self.sources[0]) - 1).bit_length()
 
 
 @dataclass(frozen=True, eq=False)

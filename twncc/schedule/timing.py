@@ -8,7 +8,7 @@ import numpy as np
 
 from twncc.fixed import Ints
 from twncc.schedule.handshakes import Offer, Stalled, model
-from twncc.schedule.stages import Buffer, Stage, Window
+from twncc.schedule.stages import Buffer, Register, Split, Stage, Window
 
 # Frames that must repeat before a pattern counts as settled.
 _REPEATS = 3
@@ -30,31 +30,51 @@ class Times:
         return np.vstack([self.rows, self.rows[-1] + later[:, None]])
 
 
-def buffered(stages: Sequence[Stage], arrivals: Times) -> tuple[tuple[Stage, ...], Times] | None:
+Timed = tuple[tuple[Stage, ...], Times]
+
+
+def buffered(stages: Sequence[Stage], arrivals: Times) -> Timed | None:
     """Add the FIFOs with which `stages` never hold up `arrivals`; None if they cannot keep up.
 
-    One FIFO always leads. More go in only where that one is not enough, since later beats are
-    wider.
+    One FIFO leads, unless that is not enough: most stages make beats wider.
     """
     count = len(stages)
     for starts in dict.fromkeys([(0,), *((0, n) for n in range(1, count)), tuple(range(count))]):
-        chain: list[Stage] = []
-        times = arrivals
-        for start, end in pairwise([*starts, count]):
-            segment = stages[start:end]
-            timed = _settle(segment, times)
-            if timed is None:
-                break
-            depth, times = timed
-            first = segment[0]
-            chain += [Buffer(f"{first.name}_fifo", first.input, first.input, depth), *segment]
-        else:
-            return tuple(chain), times
+        if timed := _with_fifos(stages, starts, arrivals):
+            lead = timed[0][0]
+            if isinstance(stages[0], Split) and isinstance(lead, Buffer) and lead.depth == 2:
+                # A skid buffer costs a LUT a bit, so it is better placed where beats are narrow.
+                later = _with_fifos(stages, sorted({*starts, 1}), arrivals)
+                if later and isinstance(later[0][0], Register):
+                    return later
+            return timed
     return None
 
 
-def _settle(stages: Sequence[Stage], arrivals: Times) -> tuple[int, Times] | None:
-    """The depth of the FIFO ahead of `stages`, and the times of their outputs."""
+def _with_fifos(stages: Sequence[Stage], starts: Sequence[int], times: Times) -> Timed | None:
+    chain: list[Stage] = []
+    for start, end in pairwise([*starts, len(stages)]):
+        segment = stages[start:end]
+        settled = _settle(segment, times)
+        if settled is None:
+            return None
+        pushes, pops, times = settled
+        name, beat = segment[0].name, segment[0].input
+        depth = _most_held(pushes, pops)
+        if depth == 2 and end < len(stages) and _most_held(pushes, pops - 1) == 1:
+            # The later FIFO ends the ready path, so this one need not.
+            chain.append(Register(f"{name}_input", beat, beat))
+        else:
+            if depth > 2:
+                # A deeper FIFO is a memory, which takes a second clock to read.
+                depth, times = _most_held(pushes, pops + 1), Times(times.rows + 1, times.period)
+            chain.append(Buffer(f"{name}_fifo", beat, beat, depth))
+        chain += segment
+    return tuple(chain), times
+
+
+def _settle(stages: Sequence[Stage], arrivals: Times) -> tuple[Ints, Ints, Times] | None:
+    """When beats enter and leave the FIFO ahead of `stages`, and the times of their outputs."""
     beats = arrivals.rows.shape[1]
     for stage in stages:
         beats = stage.beats_out(beats)
@@ -70,11 +90,7 @@ def _settle(stages: Sequence[Stage], arrivals: Times) -> tuple[int, Times] | Non
         taken = _repeating(pops.reshape(pushes.shape), arrivals)
         given = _repeating(outputs[: len(outputs) // beats * beats].reshape(-1, beats), arrivals)
         if taken and given:
-            depth = _most_held(pushes.ravel(), pops)
-            if depth <= 2:
-                return depth, given
-            # A deeper FIFO is a memory, which takes a second clock to read.
-            return _most_held(pushes.ravel(), pops + 1), Times(given.rows + 1, given.period)
+            return pushes.ravel(), pops, given
     return None
 
 
