@@ -1,4 +1,4 @@
-"""The peers, in an environment of their own: they are GPL and LGPL, and twncc never imports them."""
+"""The peers, in an environment of their own: they are GPL and LGPL, so twncc never imports them."""
 
 import subprocess
 import venv

@@ -149,8 +149,8 @@ class Benchmark:
                 "adders": ours["adders"],
                 "theirs": graph.adders,
                 "ratio": ratio(ours["adders"], graph.adders),
-                "all registers": ours["adders"] + ours["registers"],
-                "theirs ": graph.adders + graph.registers,
+                "with delays": ours["adders"] + ours["registers"],
+                "theirs with delays": graph.adders + graph.registers,
                 "faster": f"{theirs.seconds / ours.seconds:.1f}x",
                 "verified": str(self._peer("twn-accept", matrix, ours["path"])["verified"]),
                 "their Verilog exact": str(_simulates(Path(ours["path"]), read_ternary(matrix))),
@@ -204,7 +204,7 @@ class Benchmark:
 
 
 def _simulates(ops: Path, matrix: Ints) -> bool:
-    """Whether the 24-bit core that twn_generator wrote beside `ops` gives `x @ matrix` in Icarus."""
+    """Whether twn_generator's 24-bit core beside `ops` gives `x @ matrix` in Icarus."""
     x = np.random.default_rng(0).integers(-2048, 2048, len(matrix))
     given, wanted = (
         "".join(f"{value % 2**24:06x}" for value in each[::-1]) for each in (x, x @ matrix)
@@ -212,7 +212,8 @@ def _simulates(ops: Path, matrix: Ints) -> bool:
     bench, program = ops.with_name("bench.sv"), ops.with_name("bench.vvp")
     bench.write_text(
         f"module bench; reg clock = 0; wire [{4 * len(wanted) - 1}:0] out;\n"
-        f"core core(.clock(clock), .reset(1'b0), .vld_in(1'b1), .in({4 * len(given)}'h{given}), .out(out));\n"
+        f"core core(.clock(clock), .reset(1'b0), .vld_in(1'b1),\n"
+        f"  .in({4 * len(given)}'h{given}), .out(out));\n"
         'initial begin repeat (64) #1 clock = !clock; $display("%h", out); end endmodule\n'
     )
     subprocess.run(["iverilog", "-g2012", "-o", program, bench, ops.with_suffix(".sv")], check=True)

@@ -54,7 +54,7 @@ class _Polarities:
     def hold_outputs(self, wanted: list[tuple[int, int]]) -> list[int]:
         """Hold a path for as many outputs as can be, and list the others.
 
-        An output may be stuck only because another took its path, so those stuck go first next time.
+        An output may be stuck only because another took its path, so it goes first next time.
         """
         order = [index for index, (node, _) in enumerate(wanted) if node >= 0]
         attempts = []

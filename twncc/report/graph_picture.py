@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import matplotlib
 import networkx
@@ -18,14 +19,19 @@ from twncc.files import replacing
 from twncc.fixed import Ints
 
 # Without a date, the same graph gives the same file.
-_METADATA = {".svg": {"Date": None}, ".png": {}, ".pdf": {"CreationDate": None}}
+_METADATA: dict[str, dict[str, None]] = {
+    ".svg": {"Date": None},
+    ".png": {},
+    ".pdf": {"CreationDate": None},
+}
 _ROW_INCHES, _STAGE_INCHES = 0.26, 1.5
 _INK = "#22303c"
-_WIRES = {
+_Styles = dict[int, tuple[str, dict[str, Any]]]
+_WIRES: _Styles = {
     1: ("added", {"color": "#5f7f9c", "linestyle": "solid"}),
     -1: ("subtracted", {"color": "#d1492e", "linestyle": "dashed"}),
 }
-_NODES = {
+_NODES: _Styles = {
     0: ("input", {"marker": ">", "markersize": 7, "markerfacecolor": _INK}),
     2: ("adder and register", {"marker": "o", "markersize": 11, "markerfacecolor": "#ffe3a3"}),
     1: ("register", {"marker": "s", "markersize": 6, "markerfacecolor": "white"}),
@@ -75,7 +81,7 @@ def draw_graph(path: Path, graph: AdderGraph, *, title: str) -> None:
 
 
 def _places(dag: networkx.MultiDiGraph) -> Places:
-    """Each node's stage and height. Nodes drift to the mean of their neighbours, to uncross wires."""
+    """Each node's stage and height. Nodes drift towards their neighbours, to uncross wires."""
     columns = [sorted(column) for column in networkx.topological_generations(dag)]
     heights: dict[int, float] = {}
 
