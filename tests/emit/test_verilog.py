@@ -47,7 +47,8 @@ def run(folder, *command):
 def equivalent(folder, make, *, clocks, damage=lambda text: text):
     """Whether Yosys proves our Verilog equal to Amaranth's netlist, for all inputs."""
     (folder / "ours.v").write_text(damage(to_verilog(make(), name="ours", summary="A test.")))
-    (folder / "theirs.il").write_text(rtlil.convert(make(), name="theirs", emit_src=False))
+    theirs = rtlil.convert(make(), name="theirs", emit_src=False)
+    (folder / "theirs.il").write_text(theirs.replace("__", "_"))
     script = (
         "read_verilog ours.v; read_rtlil theirs.il; setattr -mod -unset top; "
         "proc; flatten; memory; opt_clean; "
@@ -221,6 +222,21 @@ def hierarchy():
     return Built(build, i=In(stream.Signature(5)), o=Out(stream.Signature(pair)))
 
 
+def chain():
+    def step(m, io):
+        m.d.sync += io.y.eq(io.x + 1)
+
+    def build(m, io):
+        steps = [Built(step, x=In(3), y=Out(shape)) for shape in (3, 3, signed(3), 3, 3)]
+        m.submodules += steps
+        m.d.comb += [io.first.eq(steps[1].y), io.second.eq(steps[1].y), steps[0].x.eq(io.a)]
+        m.d.comb += [steps[1].x.eq(steps[0].y), steps[2].x.eq(steps[1].y)]
+        m.d.comb += [steps[3].x.eq(steps[2].y), steps[4].x.eq((steps[3].x + io.b)[1:])]
+        m.d.comb += io.third.eq(Cat(steps[3].y, steps[4].y, steps[2].y < 0))
+
+    return Built(build, **INPUTS, first=Out(3), second=Out(3), third=Out(7))
+
+
 def many_registers():
     def build(m, io):
         chain = [Signal(2, name="reg") for _ in range(70)]
@@ -236,7 +252,7 @@ def many_registers():
     return Built(build, **INPUTS, y=Out(140))
 
 
-@pytest.mark.parametrize("make", [memories, hierarchy, many_registers])
+@pytest.mark.parametrize("make", [memories, hierarchy, chain, many_registers])
 def test_structures_equal_amaranths(tmp_path, make):
     assert equivalent(tmp_path, make, clocks=5)
     assert_accepted(tmp_path)
@@ -247,10 +263,18 @@ def test_output_is_plain_and_repeatable():
     assert text == to_verilog(hierarchy(), name="top", summary="Two\nlines.")
     assert text.startswith("// Two\n// lines.\n")
     assert "module top_queue (" in text
-    assert "input wire [4:0] i__payload" in text
+    assert "input wire [4:0] i_payload" in text
     assert "top_empty" not in text
     for artefact in ("\\", "$", "(*", "lint_off", ".py"):
         assert artefact not in text
+
+
+def test_one_wire_joins_two_submodules():
+    text = to_verilog(chain(), name="top", summary="")
+    assert ".x(a)" in text
+    assert ".y(built_y)" in text
+    assert ".x(built_y)" in text
+    assert ".y(first)" in text
 
 
 def test_instances_and_a_domain_of_its_own(tmp_path):

@@ -58,12 +58,12 @@ class Rules(wiring.Component):
             "fifo",
             ("i", "clk", ClockSignal()),
             ("i", "rst", ResetSignal()),
-            ("i", "i__payload", self.payload),
-            ("i", "i__valid", self.valid),
-            ("o", "i__ready", taking),
-            ("o", "o__payload", offered),
-            ("o", "o__valid", offering),
-            ("i", "o__ready", self.ready),
+            ("i", "i_payload", self.payload),
+            ("i", "i_valid", self.valid),
+            ("o", "i_ready", taking),
+            ("o", "o_payload", offered),
+            ("o", "o_valid", offering),
+            ("i", "o_ready", self.ready),
             *(("o", name, signal) for name, signal in self.inside.items()),
         )
         return m
@@ -138,7 +138,7 @@ def test_each_layers_ready_comes_from_registers(seed, tmp_path):
     manifest = twncc.generate(random_network(seed), tmp_path, effort="fast").manifest
     script = "".join(
         f"design -reset; read_verilog {layer.sources[0]}; prep -flatten -top {layer.module}; "
-        "select -assert-count 1 o:i__ready; select -assert-none o:i__ready %ci*:-$dff i:* %i; "
+        "select -assert-count 1 o:i_ready; select -assert-none o:i_ready %ci*:-$dff i:* %i; "
         for layer in manifest.layers
     )
     subprocess.run(["yosys", "-q", "-p", script], cwd=tmp_path, check=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, ClockDomain, Module, Signal
+from amaranth import Cat, ClockDomain, ClockSignal, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -44,8 +44,8 @@ class MatrixCore(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.domains.sync = domain = ClockDomain(reset_less=True)
-        domain.clk = self.clock  # type: ignore[attr-defined]
+        m.domains.sync = ClockDomain(reset_less=True)
+        m.d.comb += ClockSignal().eq(self.clock)
 
         tree: ParallelTree | SerialTree
         if self._serial:

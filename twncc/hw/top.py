@@ -66,10 +66,10 @@ class Top(wiring.Component):
         data: Value = pack(lanes, self.input.interval.bits)
         valid, ready = self.s_axis_tvalid, self.s_axis_tready
         for layer in self.layers:
-            inputs = {"i_i__payload": data, "i_i__valid": valid, "o_i__ready": ready}
+            inputs = {"i_i_payload": data, "i_i_valid": valid, "o_i_ready": ready}
             data = Signal(layer.output.bits, name=f"{layer.name}_data")
             valid, ready = Signal(name=f"{layer.name}_valid"), Signal(name=f"{layer.name}_ready")
-            outputs = {"o_o__payload": data, "o_o__valid": valid, "i_o__ready": ready}
+            outputs = {"o_o_payload": data, "o_o_valid": valid, "i_o_ready": ready}
             m.submodules[f"u_{layer.name}"] = Instance(
                 layer.module, i_clk=self.aclk, i_rst=reset, **inputs, **outputs
             )

@@ -21,7 +21,7 @@ _DIRECTIVE = re.compile(r"\s*(verilator|synopsys|synthesis|pragma|cadence|ambit)
 def to_verilog(component: wiring.Component, *, name: str, summary: str) -> str:
     """The text of one file that defines the module `name`, opening with `summary` as a comment.
 
-    A port is named by its path in the signature, joined with `__`. The `sync` domain adds the
+    A port is named by its path in the signature, joined with `_`. The `sync` domain adds the
     ports `clk` and `rst`, unless the component defines it. Submodule `a` is the module `name_a`.
     """
     collecting = gc.isenabled()

@@ -105,7 +105,7 @@ class Block:
                 for path, member, value in origin.signature.flatten(origin):
                     signal = Value.cast(value)
                     if isinstance(signal, Signal) and len(signal):
-                        yield "__".join(map(str, path)), signal, member.flow == wiring.In
+                        yield "_".join(map(str, path)), signal, member.flow == wiring.In
 
     def interface(self) -> set[int]:
         """The signature's signals, and those in public attributes or lists of them."""

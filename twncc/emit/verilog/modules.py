@@ -4,16 +4,16 @@
 # mypy: disable-error-code="attr-defined"
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from amaranth.hdl import Const, Shape, Signal
+from amaranth.hdl import Const, Shape
 
 from twncc.emit.names import identifier
 from twncc.emit.verilog import syntax
 from twncc.emit.verilog.expressions import Expressions
 from twncc.emit.verilog.hierarchy import Block
+from twncc.emit.verilog.scope import Scope, by_age
 from twncc.emit.verilog.statements import Assignment, Decision, Patterns, Target, nest
 from twncc.emit.verilog.syntax import FALSE, TRUE, Text, indented, literal
 
@@ -32,10 +32,8 @@ class _Module:
         modules.add(name)
         self._block = block
         self._name = name
-        self._taken = {name, *block.port_names.values()}
-        self._repeats: Counter[str] = Counter()
-        self._names = dict(block.port_names)
-        self._name_signals()
+        self._scope = Scope(block)
+        self._names, self._fresh = self._scope.names, self._scope.fresh
         self._children = {}
         for child in block.children:
             if any(each.signals or each.instances for each in child.walk()):
@@ -51,7 +49,7 @@ class _Module:
 
     def text(self) -> str:
         block = self._block
-        sections = [[self._continuous(each) for each in block.assignments["comb"]]]
+        sections = [[self._continuous(each) for each in self._scope.assignments]]
         registers: dict[int, str] = {}
         for domain, assignments in block.assignments.items():
             if domain == "comb":
@@ -67,7 +65,7 @@ class _Module:
             registers |= {id(p._data): "" for p in memory._read_ports if p._domain != "comb"}
         sections += [self._instance(self._fresh(name), cell) for name, cell in block.instances]
         for name, child in self._children.items():
-            ports = {child._names[key]: self._names[key] for key in child._ports}
+            ports = {child._names[key]: self._connection(key, name) for key in child._ports}
             sections.append(_connections(f"{child._name} {name}", ports))
 
         def declaration(key: int) -> str:
@@ -79,9 +77,7 @@ class _Module:
             )
 
         header = ",\n".join(indented(declaration(key), 1) for key in self._ports)
-        internal = [
-            f"{declaration(key)};" for key in _by_age(block.signals) if key not in block.ports
-        ]
+        internal = [f"{declaration(k)};" for k in self._scope.declared if k not in block.ports]
         sections[:0] = [
             [indented(line, 1) for line in part] for part in (internal, self._values.wires)
         ]
@@ -96,34 +92,6 @@ class _Module:
                 return f"// {kind.__doc__.strip().splitlines()[0]}\n"
         return ""
 
-    def _fresh(self, wanted: str) -> str:
-        name = base = identifier(wanted)
-        while name in self._taken:
-            self._repeats[base] += 1
-            name = f"{base}_{self._repeats[base] + 1}"
-        self._taken.add(name)
-        return name
-
-    def _name_signals(self) -> None:
-        """Signals keep their names, after that of the submodule or memory they belong to."""
-        block = self._block
-        own = {id(signal): name.replace("__", "_") for name, signal, _ in block.members()}
-        borrowed = {}
-        for child in block.children:
-            members = {key for each in child.walk() for key in each.interface()}
-            for key, direction in child.ports.items():
-                if key in members or (direction == "output" and key not in borrowed):
-                    borrowed[key] = f"{child.name}_{block.signals[key].name}"
-        for name, memory in block.memories:
-            for kind, ports in (("write", memory._write_ports), ("read", memory._read_ports)):
-                for port in ports:
-                    for field in ("addr", "data", "en"):
-                        borrowed[id(getattr(port, f"_{field}"))] = f"{name}_{kind}_{field}"
-        for key in sorted(block.signals, key=lambda key: (key not in own, key in borrowed)):
-            if key not in self._names:
-                wanted = own.get(key) or borrowed.get(key, "").replace("__", "_")
-                self._names[key] = self._fresh(wanted or block.signals[key].name)
-
     def _ordered_ports(self) -> list[int]:
         """Clocks and resets, then the signature's members, then other inputs and outputs."""
         block = self._block
@@ -132,7 +100,7 @@ class _Module:
         domains = [domain for each in block.path for domain in each.domains.values()]
         first = [id(signal) for domain in domains for signal in (domain.clk, domain.rst)]
         first += [id(signal) for _, signal, _ in block.members()]
-        rest = sorted(_by_age(block.signals), key=lambda key: block.ports.get(key, ""))
+        rest = sorted(by_age(block), key=lambda key: block.ports.get(key, ""))
         return [key for key in dict.fromkeys(first + rest) if key in block.ports]
 
     def _sides(self, assignment: Assignment) -> tuple[str, str]:
@@ -145,6 +113,13 @@ class _Module:
 
     def _target(self, target: Target) -> str:
         return self._values.bits(target.signal, target.start, target.stop - target.start).text
+
+    def _connection(self, key: int, instance: str) -> str:
+        if key not in self._scope.connected:
+            return self._names[key]
+        signal = self._block.signals[key]
+        self._values.subject = f"{instance}_{signal.name}"
+        return self._values.bits(self._scope.connected[key], 0, len(signal)).text
 
     def _continuous(self, assignment: Assignment) -> str:
         return indented("assign {} = {};".format(*self._sides(assignment)), 1)
@@ -244,11 +219,6 @@ class _Module:
         kind = f"{_attributes(instance.attrs)}{instance.type}{f' #({values})' if values else ''}"
         ports = {port: self._values.whole(value).text for port, value in instance.ports.items()}
         return _connections(f"{kind} {name}", ports)
-
-
-def _by_age(signals: dict[int, Signal]) -> list[int]:
-    """In the order of their creation, which is how the source reads."""
-    return sorted(signals, key=lambda key: signals[key].duid)
 
 
 def _groups(assignments: list[Assignment]) -> list[list[Assignment]]:

@@ -1,5 +1,6 @@
 """Pieces of Verilog expressions, joined with only the parentheses that they need."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from functools import reduce
@@ -78,6 +79,8 @@ def binary(left: Text, operator: str, right: Text) -> Text:
         for constant, other in ((left, right), (right, left)):
             if constant in (TRUE, FALSE):
                 return other if constant == _NEUTRAL[operator] else constant
+    if operator in ("+", "-") and re.fullmatch(r"\d+'[bd]0", right.text):
+        return left
 
     def bare(side: Text) -> bool:
         return operator in ("&&", "||") and side.operator in _COMPARISONS
