@@ -57,7 +57,8 @@ class Scope:
         return name
 
     def _names_in_parts(self) -> dict[int, str]:
-        block, names = self._block, {}
+        block = self._block
+        names: dict[int, str] = {}
         for domain in block.domains.values():
             clocking = (domain.clk, domain.rst)
             names |= {id(signal): signal.name for signal in clocking if signal is not None}
