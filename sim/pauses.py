@@ -104,6 +104,8 @@ def _runs(design: Design, pattern: str, frames: int, random: Random) -> Iterator
     elif pattern == "reset":
         cut = in_flight * beats + random.randrange(1, max(beats, 2))
         yield run(in_flight + 1, sink=sink(bursts(output_interval, 0.9), ready=4), cut=cut)
+        # Two places in a row, since a counter may happen to be at its start in one of them.
+        yield from (run(in_flight + 2, cut=cut + offset) for offset in (0, 1))
         yield run(2)
     else:
         raise ValueError(f"unknown pattern {pattern!r}; choose from {', '.join(PATTERNS)}")

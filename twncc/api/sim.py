@@ -131,21 +131,17 @@ def simulate(
         if isinstance(failure, WrongValue):
             mismatch = _locate(manifest, design, stimulus, runs, failure, launch)
 
-    # A run that is cut short only prepares the next one's reset.
-    whole = [pair for pair in zip(runs, records, strict=True) if not pair[0].cut]
-    played = [
-        Played(run.pattern, run.frames, record.clocks, not (failure and record is records[-1]))
-        for run, record in whole
-    ]
-    timings = [
-        timing(design, record)
-        for (run, record), each in zip(whole, played, strict=True)
-        if run.pattern == "none" and each.passed
-    ]
-    cycles_per_frame, latency = timings[0] if timings else (None, None)
-    outputs = accuracy = None
+    # Only `reset` has several runs, and its last one streams the whole frames.
+    last = {run.pattern: (run, record) for run, record in zip(runs, records, strict=True)}
+    played = {
+        pattern: Played(pattern, run.frames, record.clocks, not (failure and run is runs[-1]))
+        for pattern, (run, record) in last.items()
+    }
+    cycles_per_frame = latency = outputs = accuracy = None
+    if "none" in played and played["none"].passed:
+        cycles_per_frame, latency = timing(design, last["none"][1])
     if stimulus.network and not failure:
-        outputs = _outputs(design, whole[0][1])[: len(stimulus.x)]
+        outputs = _outputs(design, last[runs[0].pattern][1])[: len(stimulus.x)]
         if stimulus.labels is not None:
             accuracy = float(np.mean(outputs.argmax(axis=1) == stimulus.labels))
     result = Simulation(
@@ -159,7 +155,7 @@ def simulate(
         accuracy=accuracy,
         cycles_per_frame=cycles_per_frame,
         latency=latency,
-        runs=tuple(played),
+        runs=tuple(played.values()),
         failure=f"{mismatch or failure} (pauses: {runs[-1].pattern})" if failure else None,
         mismatch=mismatch,
         waves=str(folder / "waves.vcd") if waves else None,

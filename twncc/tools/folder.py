@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from twncc.emit.manifest import FILE_NAME, CoreManifest, Manifest, NetworkManifest
+from twncc.emit.manifest import FILE_NAME, CoreManifest, Manifest, NetworkManifest, Port
 from twncc.emit.ownership import is_inside
 from twncc.errors import TwnccError
 from twncc.files import PathLike, recover
@@ -28,6 +28,7 @@ def read_manifest(folder: PathLike) -> Manifest:
             sources += layer.sources
     else:
         model = manifest.matrix
+    _check_numbers(path, manifest)
     for name in names:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise TwnccError(f"{path}: {name!r} is not a Verilog name")
@@ -37,6 +38,20 @@ def read_manifest(folder: PathLike) -> Manifest:
         if not (folder / name).is_file():
             raise TwnccError(f"{folder / name} is missing; run `twncc gen` again")
     return manifest
+
+
+def _check_numbers(path: Path, manifest: Manifest) -> None:
+    ports: dict[str, Port] = {"input": manifest.input, "output": manifest.output}
+    numbers = {"latency": (manifest.latency, 0)}
+    if isinstance(manifest, NetworkManifest):
+        ports |= {f"{layer.name}.probe": layer.probe for layer in manifest.layers}
+        numbers["cycles_per_frame"] = manifest.cycles_per_frame, 1
+        numbers["warmup_frames"] = manifest.warmup_frames, 0
+    for name, port in ports.items():
+        numbers |= {f"{name}.lanes": (port.lanes, 1), f"{name}.lane_bits": (port.lane_bits, 1)}
+    for name, (value, least) in numbers.items():
+        if value < least:
+            raise TwnccError(f"{path}: {name} is {value}; it must be at least {least}")
 
 
 def _parse(path: Path) -> Manifest:

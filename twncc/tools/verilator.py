@@ -199,7 +199,7 @@ def _including(names: Sequence[str]) -> str:
 
 
 def _batches(work: Path, names: Sequence[str], *, jobs: int) -> list[list[str]]:
-    """`names` in groups that outweigh the design's header, which each must parse, and fit memory."""
+    """`names` in groups that are worth a compiler's start, and still small in memory."""
     sizes = [(work / f"{name}.cpp").stat().st_size for name in names]
     full = _BATCH_BYTES.clip(sum(sizes) // jobs)
     batches: list[list[str]] = []
