@@ -11,7 +11,7 @@ from twncc.errors import TwnccError
 from twncc.files import PathLike, recover, staging
 from twncc.progress import log
 
-_RESULTS = ("sim.json", "synth.json", "waves.vcd")
+_RESULTS = ("sim.json", "synth.json", "waves.vcd", "report.html")
 """What other commands save about a design, and a new design makes stale."""
 _COMMON = ("Makefile", "README.md")
 

@@ -12,6 +12,7 @@ from twncc.emit.manifest import CoreManifest, FramePort, Manifest, NetworkManife
 from twncc.errors import TwnccError
 from twncc.files import PathLike
 from twncc.fixed import Ints
+from twncc.integer.input_range import warn_of_wrong_units
 from twncc.integer.model import batch_size, evaluate, quantize_input
 from twncc.network.check import within
 from twncc.network.layers import Network, Tensor
@@ -53,6 +54,7 @@ def write_stimulus(
         x, labels = vectors.network_frames(network, count=count, seed=seed), None
     else:
         real, labels = _first_frames(data, network.input.shape, frames=frames, size=size)
+        warn_of_wrong_units(network.input, real, source=str(data))
         with within(str(data)):
             x = quantize_input(network.input, real)
         classes = network.tensors[-1].size

@@ -63,7 +63,7 @@ def build_verilator(
     The program loads cocotb if `cocotb` is set, and is the compiled driver if not. With `optimise`
     it takes longer to build, and runs faster.
     """
-    version = _version()
+    version = check_verilator()
     control = render("ports.vlt", manifest=manifest)
     options = [
         *("--cc", "--vpi", "--prefix", "Vtop", "--top-module", manifest.top),
@@ -103,7 +103,8 @@ def build_verilator(
     return [entry / _PROGRAM, *(["--trace", "--trace-file", "waves.vcd"] if waves else [])]
 
 
-def _version() -> str:
+def check_verilator() -> str:
+    """Refuse unless Verilator can build a design here. Returns a text that identifies it."""
     text = run_program(["verilator", "--version"]).strip()
     found = re.search(r"Verilator (\d+\.\d+)", text)
     if found and float(found[1]) < float(_OLDEST):
@@ -111,7 +112,12 @@ def _version() -> str:
             f"{find_program('verilator')} is Verilator {found[1]}, and {_OLDEST} or later is "
             "needed: `conda install -c conda-forge verilator`, or use --simulator icarus"
         )
-    return f"{text} at {find_program('verilator')}"
+    root = run_program(["verilator", "--getenv", "VERILATOR_ROOT"]).strip()
+    rules = Path(root, "include", "verilated.mk").read_text(encoding="utf-8")
+    find_program("make")
+    for compiler in re.findall(r"^CXX = (\S+)", rules, re.MULTILINE):
+        find_program(compiler, install="conda install -c conda-forge cxx-compiler")
+    return f"{text} at {root}"
 
 
 def _settings(work: Path) -> _Settings:
@@ -127,9 +133,7 @@ def _settings(work: Path) -> _Settings:
     (work / "ask.mk").write_text(f"include Vtop.mk\n{question}ask:;\n", encoding="utf-8")
     # Setting CURDIR passes the makefile's test for spaces, which matter only to its own rules.
     answer = run_program(["make", "-f", "ask.mk", "CURDIR=.", "ask"], cwd=work, env=_OUTSIDE_MAKE)
-    settings = _Settings(*map(shlex.split, re.findall(r"^setting:(.*)", answer, re.MULTILINE)))
-    find_program(settings.compile[0], install="conda install -c conda-forge cxx-compiler")
-    return settings
+    return _Settings(*map(shlex.split, re.findall(r"^setting:(.*)", answer, re.MULTILINE)))
 
 
 def _compile(
