@@ -10,7 +10,8 @@ from pathlib import Path
 
 from twncc.api.cse import OpList, cse
 from twncc.api.gen import Design, generate
-from twncc.api.report import write_report
+from twncc.api.report import FILE_NAME as REPORT
+from twncc.api.report import refuse_to_lose, write_report
 from twncc.api.sim import Simulation, simulate
 from twncc.api.train import TrainResult, train_network
 from twncc.datasets.load import DEFAULT
@@ -44,6 +45,7 @@ def run_demo(output: PathLike = "demo", *, progress: Progress = silent) -> Demo:
     recover(folder)
     # The packaged network is the default run's, so it tells which files training will write.
     _refuse_others(folder, [each.name for each in (files("twncc.data") / "mnist").iterdir()])
+    refuse_to_lose(folder / REPORT)
 
     trained = _train(folder, progress)
     # An op list ties its layer to the whole-window form, so the other layers are left to gen.

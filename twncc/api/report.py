@@ -1,17 +1,31 @@
-"""One HTML page about a design."""
+"""One HTML page about a design or a network."""
 
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 
+from twncc.errors import TwnccError
 from twncc.files import PathLike, replacing
-from twncc.progress import Progress, silent
-from twncc.tools.folder import read_manifest
+from twncc.network.layers import Network
+from twncc.progress import Progress, log, silent
+from twncc.report.page import SIGNATURE, render_page
+from twncc.report.subject import find_subject
+from twncc.report.survey import survey, survey_as_simulated
+
+FILE_NAME = "report.html"
 
 
 @dataclass(frozen=True)
 class Report:
+    """The page at `path`.
+
+    `saturation` is the share of values that saturate in each `affine` layer, by name. It is
+    measured on `frames` frames of `data`, or on random ones where that is None.
+    """
+
     path: Path
+    data: str | None
+    frames: int
+    saturation: dict[str, float]
 
 
 def write_report(
@@ -21,11 +35,54 @@ def write_report(
     data: PathLike | None = None,
     progress: Progress = silent,
 ) -> Report:
-    """Write the manifest of the design in `folder` as a page."""
+    """Write a self-contained page about the design in `folder` or in its rtl/.
+
+    Where there is no design, the page is about the network in `folder`. It goes to `output`, by
+    default report.html in `folder`, and includes what `simulate` and `synthesize` have saved.
+    Values are measured on the test split of `data`, or else of the data that was simulated, or
+    else on random frames.
+    """
     folder = Path(folder)
-    manifest = read_manifest(folder / "rtl" if (folder / "rtl").is_dir() else folder)
-    path = folder / "report.html" if output is None else Path(output)
+    subject = find_subject(folder)
+    path = Path(output or (folder if folder.is_dir() else folder.parent) / FILE_NAME)
+    if not (output and path.suffix.lower() in (".html", ".htm")):
+        refuse_to_lose(path)
+    if subject.stale:
+        log.warning(
+            f"{folder / 'network.toml'} is not the network in {subject.folder}, which the report "
+            "describes; run `twncc gen` again"
+        )
+
+    found = None
+    if not isinstance(subject.model, Network):
+        if data is not None:
+            raise TwnccError(f"--data is for a network, and {subject.folder} holds a matrix core")
+    elif data is not None:
+        found = survey(subject.model, data, progress=progress)
+    else:
+        simulated = subject.simulated.data if subject.simulated else None
+        found = survey_as_simulated(
+            subject.model, simulated, design=subject.folder, progress=progress
+        )
+
     with replacing(path) as draft:
-        text = f"<!doctype html><pre>{escape(manifest.model_dump_json(indent=2))}</pre>"
-        draft.write_text(text, encoding="utf-8")
-    return Report(path)
+        page = render_page(subject, found)
+        draft.write_text(page, encoding="utf-8", errors="replace", newline="\n")
+    if found is None:
+        return Report(path, None, 0, {})
+    saturation = {each.name: each.saturation for each in found.values if each.kind == "affine"}
+    return Report(path, found.data, found.frames, saturation)
+
+
+def refuse_to_lose(path: Path) -> None:
+    """Refuse a `path` that holds anything but an earlier report."""
+    if path.is_dir():
+        raise TwnccError(f"{path} is a folder; name a file, such as {path / FILE_NAME}")
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(512)
+        if start and SIGNATURE.encode() not in start:
+            raise TwnccError(
+                f"{path} is not a twncc report, and would be lost; move it, or choose another "
+                "place with -o"
+            )

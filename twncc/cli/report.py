@@ -1,5 +1,6 @@
 """twncc report"""
 
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -22,4 +23,4 @@ def command(folder: str, **options: Any) -> Outcome:
     from twncc.api.report import write_report
 
     report = write_report(folder, **options)
-    return Outcome({"report": report.path}, f"Wrote {report.path}")
+    return Outcome(asdict(report), f"Wrote {report.path}")

@@ -1,0 +1,125 @@
+"""The report as HTML that needs no other file and runs no script."""
+
+from decimal import ROUND_DOWN, Context
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from twncc import __version__
+from twncc.emit.manifest import CoreManifest, NetworkManifest
+from twncc.fixed import Format, Interval, Ints
+from twncc.network.layers import Network, Weighted
+from twncc.report import diagram, weights
+from twncc.report.subject import Subject
+from twncc.report.survey import Survey
+from twncc.report.value_chart import value_chart
+
+SIGNATURE = '<meta name="generator" content="twncc'
+"""What tells a report from a page of the user's."""
+
+
+def render_page(subject: Subject, survey: Survey | None) -> str:
+    """The page for `subject`. A network needs a `survey`, and a matrix core has none."""
+    model, manifest, synthesised = subject.model, subject.manifest, subject.synthesised
+    if isinstance(model, Network):
+        assert survey is not None
+        assert not isinstance(manifest, CoreManifest)
+        parts = _network(model, manifest) | {"chart": value_chart(survey.values)}
+    else:
+        assert isinstance(manifest, CoreManifest)
+        parts = _core(model, manifest)
+    return _ENVIRONMENT.get_template("page.html.j2").render(
+        parts,
+        version=__version__,
+        colours=(weights.NEGATIVE, weights.ZERO, weights.POSITIVE),
+        manifest=manifest,
+        stale=subject.stale,
+        survey=survey,
+        sim=subject.simulated,
+        synth=synthesised,
+        measured={each.module: each for each in synthesised.layers} if synthesised else {},
+    )
+
+
+def _network(network: Network, manifest: NetworkManifest | None) -> dict[str, Any]:
+    entries = manifest.layers if manifest else ()
+    trees = [each for each in entries if each.has_tree]
+    return {
+        "name": network.name,
+        "network": network,
+        "boxes": diagram.design_boxes(network, manifest)
+        if manifest
+        else diagram.network_boxes(network),
+        "matrices": [
+            weights.describe_weights(each.name, each.weights, ternary=each.weight_frac is None)
+            for each in network.layers
+            if isinstance(each, Weighted)
+        ],
+        "entries": {each.name: each for each in entries},
+        "trees": trees,
+    }
+
+
+def _core(matrix: Ints, manifest: CoreManifest) -> dict[str, Any]:
+    i, o = (
+        Format(port.lane_bits, 0, port.signed).interval
+        for port in (manifest.input, manifest.output)
+    )
+    terms = np.stack([(matrix > 0).sum(axis=0), (matrix < 0).sum(axis=0)], axis=1).tolist()
+    sums = Interval.hull(i * added + i * -subtracted for added, subtracted in terms)
+    return {
+        "name": manifest.top,
+        "network": None,
+        "boxes": diagram.core_boxes(manifest),
+        "matrices": [weights.describe_weights(manifest.top, matrix)],
+        "entries": {manifest.top: manifest},
+        "trees": [manifest],
+        "ranges": {"inputs": i, "sums": sums, "outputs": o},
+        "most_terms": max(map(sum, terms)),
+    }
+
+
+def _number(value: float) -> str:
+    """Whole numbers in full, and others to about three figures."""
+    whole = value == round(value) or abs(value) >= 100
+    text = f"{round(value):,}" if whole and abs(value) < 1e20 else f"{value:.3g}"
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def _span(ends: tuple[float, float]) -> str:
+    """Cut towards zero, so that a format that stops short of 8 never reads as holding it."""
+    figures = Context(prec=3, rounding=ROUND_DOWN)
+    return " to ".join(
+        _number(int(end) if abs(end) >= 100 else float(figures.create_decimal(end))) for end in ends
+    )
+
+
+def _percent(share: float) -> str:
+    """Never rounded to none or all."""
+    if 0 < share < 0.0001:
+        return "under 0.01%"
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return f"{share:.2%}" if share < 0.01 else f"{min(share, 0.999):.1%}"
+
+
+def _counted(count: float, noun: str) -> str:
+    return f"{_number(count)} {noun}{'s' * (count != 1)}"
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader("twncc.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_ENVIRONMENT.filters |= {
+    "number": _number,
+    "span": _span,
+    "percent": _percent,
+    "counted": _counted,
+    "by": diagram.by,
+}

@@ -1,0 +1,98 @@
+"""Finding what a folder holds: a design, a matrix core, or only a network."""
+
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+
+from twncc.emit import manifest as manifests
+from twncc.emit.manifest import CoreManifest, NetworkManifest
+from twncc.errors import TwnccError
+from twncc.files import recover
+from twncc.fixed import Ints
+from twncc.integer.ranges import value_ranges
+from twncc.network import schema
+from twncc.network.check import within
+from twncc.network.layers import Network
+from twncc.network.load import load_network
+from twncc.network.matrix_file import read_ternary
+from twncc.report.results import Simulated, Synthesised, read_result
+from twncc.tools.folder import read_manifest
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """An emitted folder and the results saved in it, or a network that has none."""
+
+    folder: Path
+    model: Network | Ints
+    manifest: NetworkManifest | CoreManifest | None = None
+    simulated: Simulated | None = None
+    synthesised: Synthesised | None = None
+    stale: bool = False
+    """Whether the network beside the design is no longer the one that it was made from."""
+
+
+def find_subject(path: Path) -> Subject:
+    """The design in `path` or in its rtl/, or else the network there."""
+    if path.is_file() and path.suffix.lower() == ".toml":
+        return Subject(path.parent, _network(path))
+    if not path.is_dir():
+        problem = "is a file" if path.exists() else "does not exist"
+        raise TwnccError(f"{path} {problem}; name a folder that `twncc gen` or `twncc train` wrote")
+    source = path / schema.FILE_NAME
+    for folder in (path, path / "rtl"):
+        recover(folder)
+        # `gen --lang c` leaves a manifest too, and then the network is all there is to show.
+        if (folder / manifests.FILE_NAME).is_file() and (
+            any(folder.glob("*.v")) or not source.is_file()
+        ):
+            return _design(folder, source=source)
+    if not source.is_file():
+        raise TwnccError(
+            f"{path.resolve()} has no {schema.FILE_NAME}, {manifests.FILE_NAME} or "
+            f"rtl/{manifests.FILE_NAME}; name a folder that `twncc gen` or `twncc train` wrote"
+        )
+    return Subject(path, _network(source))
+
+
+def _design(folder: Path, *, source: Path) -> Subject:
+    manifest = read_manifest(folder)
+    model: Network | Ints
+    if isinstance(manifest, CoreManifest):
+        copy = folder / manifest.matrix
+        model = read_ternary(copy, header=False)
+        fits = model.shape == (manifest.input.lanes, manifest.output.lanes)
+        stale = False
+    else:
+        copy = folder / manifest.network
+        model = _network(copy)
+        fits = {each.name for each in manifest.layers} <= {each.name for each in model.layers}
+        stale = source.is_file() and not _holds(source, model)
+    if not fits:
+        raise TwnccError(f"{copy} does not fit the manifest; run `twncc gen` again")
+    simulated = read_result(folder, "sim", Simulated)
+    synthesised = read_result(folder, "synth", Synthesised)
+    return Subject(folder, model, manifest, simulated, synthesised, stale)
+
+
+def _network(path: Path) -> Network:
+    network = load_network(path)
+    with within(path):
+        value_ranges(network)
+    return network
+
+
+def _holds(path: Path, network: Network) -> bool:
+    """Whether the network at `path` equals `network`."""
+    with suppress(TwnccError):
+        other = load_network(path)
+        ours, theirs = ((each.input, *each.layers) for each in (network, other))
+        return list(map(type, ours)) == list(map(type, theirs)) and all(
+            np.array_equal(getattr(a, field.name), getattr(b, field.name))
+            for a, b in zip(ours, theirs, strict=True)
+            for field in fields(a)
+            if field.name != "source"
+        )
+    return False

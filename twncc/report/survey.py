@@ -1,0 +1,92 @@
+"""Choosing the frames on which a report measures values."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from twncc.datasets.load import frames_for, load_dataset
+from twncc.errors import TwnccError
+from twncc.files import PathLike
+from twncc.fixed import Ints
+from twncc.integer.input_range import warn_of_wrong_units
+from twncc.integer.model import batch_size
+from twncc.network.check import within
+from twncc.network.layers import Network
+from twncc.progress import Progress, log
+from twncc.report.values import Values, measure, unclipped_input
+
+_MOST_VALUES = 200_000_000  # Over all layers and frames; a few seconds' work.
+_RANDOM_FRAMES = 32
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`values` on `frames` of the `available` test frames of `data`, or on noise without it."""
+
+    values: list[Values]
+    frames: int
+    data: str | None = None
+    available: int = 0
+    synthetic: bool = False
+    accuracy: float | None = None
+
+
+def survey(network: Network, data: PathLike, *, progress: Progress) -> Survey:
+    shape = network.input.shape
+    dataset = load_dataset(data, shape=shape)
+    split = dataset.test
+    count = _affordable(network, len(split))
+    # Spread out, since a set may be sorted by class.
+    chosen = np.arange(count) * len(split) // count
+
+    def read(part: slice) -> Ints:
+        frames = frames_for(split, shape, chosen[part])
+        if part.start == 0:
+            warn_of_wrong_units(network.input, frames, source=split.source)
+        with within(split.source):
+            return unclipped_input(network.input, frames)
+
+    values, classes = measure(network, _batches(network, read, count=count, progress=progress))
+    accuracy = None
+    if split.y is not None and split.y.max() < network.tensors[-1].size:
+        accuracy = float(np.mean(classes == split.y[chosen]))
+    return Survey(values, count, str(data), len(split), dataset.synthetic, accuracy)
+
+
+def survey_as_simulated(
+    network: Network, data: str | None, *, design: Path, progress: Progress
+) -> Survey:
+    """Measure on the `data` that sim used, if there was any and it can be found, or on noise."""
+    if data is not None:
+        # A relative path is from wherever sim ran, which is usually the design's parent.
+        beside = design.resolve().parent / data
+        source = beside if beside.suffix and beside.exists() and not Path(data).exists() else data
+        try:
+            return replace(survey(network, source, progress=progress), data=data)
+        except TwnccError as error:
+            log.warning(f"the data that sim used cannot be read: {error}")
+    log.info("value ranges are measured on random frames; pass --data to use real ones")
+    count = _affordable(network, _RANDOM_FRAMES)
+    span = network.input.format.interval
+    noise = np.random.RandomState(0).randint(
+        span.low, span.high + 1, (count, *network.input.shape), np.int64
+    )
+    values, _ = measure(
+        network, _batches(network, noise.__getitem__, count=count, progress=progress)
+    )
+    return Survey(values, count)
+
+
+def _affordable(network: Network, frames: int) -> int:
+    return min(frames, max(_MOST_VALUES // sum(each.size for each in network.tensors), 1))
+
+
+def _batches(
+    network: Network, read: Callable[[slice], Ints], *, count: int, progress: Progress
+) -> Iterator[Ints]:
+    step = batch_size(network)
+    for start in range(0, count, step):
+        yield read(slice(start, start + step))
+        progress("Measuring values", min(start + step, count), count)
