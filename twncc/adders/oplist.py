@@ -19,7 +19,8 @@ _FIELDS = "id,a,b,c,signs,0,0,0"
 
 def ops_path(matrix_path: PathLike) -> Path:
     """Where the op list of a matrix is kept: `conv1.ops.csv` for `conv1.csv`."""
-    return Path(matrix_path).with_suffix(".ops.csv")
+    path = Path(matrix_path)
+    return path.parent / f"{path.stem}.ops.csv"
 
 
 def write_ops(path: PathLike, graph: AdderGraph) -> None:
@@ -41,42 +42,30 @@ def read_ops(path: PathLike) -> AdderGraph:
     outputs_place, outputs = next(lines, ("", []))
     if not outputs:
         raise TwnccError(f"{path}: no op list here; its first row must name the output nodes")
-    inputs = max(*outputs, 0) + 1
+    inputs = 0
     rows: list[Row] = []
     stages: dict[int, int] = {}
     for place, cells in lines:
         if len(cells) != 8:
-            raise TwnccError(f"{place}: {len(cells)} values, but an op has 8: {_FIELDS}")
-        node, *operands, signs = cells[:5]
+            hint = "" if rows else "; is the row before a header, or the file no op list?"
+            raise TwnccError(f"{place}: {len(cells)} values, but an op has 8: {_FIELDS}{hint}")
+        node = cells[0]
         if not rows:
             inputs = node
-        if node != inputs + len(rows):
+            limits.check(inputs, limits.MATRIX_ROWS, what=f"{place}: the number of inputs")
+        if node != (expected := inputs + len(rows)):
+            raise TwnccError(f"{place}: id {node} follows id {expected - 1}; ids count up by one")
+        rows.append(_operands(place, cells))
+        first, *others = sorted({stages.get(operand, 0) for operand, _ in rows[-1]})
+        if others:
             raise TwnccError(
-                f"{place}: id {node} follows id {inputs + len(rows) - 1}; ids count up"
-            )
-        if any(cells[5:]):
-            raise TwnccError(f"{place}: the last three values are shifts, and must be 0")
-        if not 0 <= signs <= 7:
-            raise TwnccError(f"{place}: signs is {signs}, but must be from 0 to 7")
-        for operand in operands:
-            if not -1 <= operand < node:
-                raise TwnccError(f"{place}: operand {operand} is not -1 or a node before {node}")
-        row = [
-            (operand, 1 if signs & bit else -1)
-            for operand, bit in zip(operands, _ADDED, strict=True)
-            if operand >= 0
-        ]
-        found = sorted({stages.get(operand, 0) for operand, _ in row})
-        if not found:
-            raise TwnccError(f"{place}: node {node} has no operand")
-        if len(found) > 1:
-            raise TwnccError(
-                f"{place}: node {node} has operands at depths {found[0]} and {found[-1]}; "
+                f"{place}: node {node} has operands at depths {first} and {others[-1]}; "
                 "they must be at the same depth"
             )
-        stages[node] = found[0] + 1
-        limits.check(stages[node], limits.GRAPH_DEPTH, what=f"{place}: the depth of node {node}")
-        rows.append(row)
+        stages[node] = first + 1
+        limits.check(first + 1, limits.GRAPH_DEPTH, what=f"{place}: the depth")
+    if not rows:
+        raise TwnccError(f"{path}: no ops follow the row of outputs; is the file cut short?")
     limits.check(inputs * len(outputs), limits.MATRIX_ENTRIES, what=f"{path}: inputs x outputs")
     for output, node in enumerate(outputs):
         if not -1 <= node < inputs + len(rows):
@@ -87,26 +76,39 @@ def read_ops(path: PathLike) -> AdderGraph:
     return AdderGraph.from_rows(inputs, rows, outputs).pruned()
 
 
+def _operands(place: str, cells: list[int]) -> Row:
+    node, *operands, signs = cells[:5]
+    if any(cells[5:]):
+        raise TwnccError(f"{place}: the last three values are shifts, and must be 0")
+    if not 0 <= signs <= 7:
+        raise TwnccError(f"{place}: signs is {signs}, but must be from 0 to 7")
+    for operand in operands:
+        if operand != -1 and not 0 <= operand < node:
+            raise TwnccError(f"{place}: operand {operand} is not -1 or a node before {node}")
+    if max(operands) < 0:
+        raise TwnccError(f"{place}: node {node} has no operand")
+    return [
+        (operand, 1 if signs & bit else -1)
+        for operand, bit in zip(operands, _ADDED, strict=True)
+        if operand >= 0
+    ]
+
+
 def _integer_lines(path: Path) -> Iterator[tuple[str, list[int]]]:
-    """Each row of numbers, with its place for messages. Titles and headers are skipped."""
-    started = False
+    """Each row of numbers, with its place for messages."""
+    count = 0
     for line, cells in read_rows(path, max_cells=8 * limits.OP_ROWS, max_rows=limits.OP_ROWS):
-        place = f"{path}, row {line}"
-        try:
-            integers = list(map(int, cells))
-        except ValueError:
-            numbers = list(map(number, cells))
-            # A header of the ops may also stand between the outputs and the first op.
-            if (not started or len(cells) == 8) and not any(each is not None for each in numbers):
-                log.info("%s: skipped, as a title or header", place)
-                continue
-            integers = []
-            for column, (cell, value) in enumerate(zip(cells, numbers, strict=True), 1):
-                if value is None or not value.is_integer():
-                    found = repr(cell[:40]) if cell else "empty"
-                    raise TwnccError(
-                        f"{place}, column {column} is {found}; an op list holds only integers"
-                    ) from None
-                integers.append(int(value))
-        started = True
+        place, numbers = f"{path}, row {line}", list(map(number, cells))
+        # Text may stand before the outputs, and between them and the first op.
+        if count < 2 and numbers.count(None) == len(cells):
+            log.info("%s: skipped, as a title or header", place)
+            continue
+        integers = [int(each) for each in numbers if each is not None and each.is_integer()]
+        if len(integers) < len(cells):
+            column = [each is not None and each.is_integer() for each in numbers].index(False)
+            found = repr(cells[column][:40]) if cells[column] else "empty"
+            raise TwnccError(
+                f"{place}, column {column + 1} is {found}; an op list holds only integers"
+            )
+        count += 1
         yield place, integers

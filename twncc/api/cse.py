@@ -98,9 +98,7 @@ def _check_destinations(source: Path, paths: list[Path]) -> None:
     """Refuse before the search what would fail after it, or would destroy the matrix."""
     for path in paths:
         if path.is_dir():
-            raise TwnccError(
-                f"{path} is a folder; name a file, such as {path / ops_path(source).name}"
-            )
+            raise TwnccError(f"{path} is a folder; name a file")
         if path.exists() and path.samefile(source):
             raise TwnccError(f"{path} is the matrix; the result needs a file of its own")
         nearest = next(folder for folder in path.absolute().parents if folder.exists())

@@ -72,7 +72,8 @@ def command(
         # In `twncc cse --draw conv1.csv` the option has taken the argument.
         matrix, draw = str(draw), _BESIDE_OP_LIST
     if draw == _BESIDE_OP_LIST:
-        draw = str(Path(output or ops_path(matrix)).with_suffix(".svg"))
+        ops = Path(output or ops_path(matrix))
+        draw = str(ops.parent / f"{ops.stem}.svg")
 
     result = cse(
         matrix,

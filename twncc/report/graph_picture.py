@@ -18,12 +18,13 @@ from twncc.errors import TwnccError
 from twncc.files import replacing
 from twncc.fixed import Ints
 
-# Without a date, the same graph gives the same file.
+# With no date and no random ids, the same graph gives the same file.
 _METADATA: dict[str, dict[str, None]] = {
     ".svg": {"Date": None},
     ".png": {},
     ".pdf": {"CreationDate": None},
 }
+_SVG: Any = {"svg.hashsalt": "twncc", "svg.fonttype": "none"}
 _ROW_INCHES, _STAGE_INCHES = 0.26, 1.5
 _INK = "#22303c"
 _Styles = dict[int, tuple[str, dict[str, Any]]]
@@ -76,7 +77,7 @@ def draw_graph(path: Path, graph: AdderGraph, *, title: str) -> None:
         Line2D([], [], label=label, lw=0, color=_INK, **style) for label, style in _NODES.values()
     ]
     figure.legend(handles=keys, loc="outside lower center", ncols=5, frameon=False, fontsize=8)
-    with replacing(path) as draft, matplotlib.rc_context({"svg.hashsalt": "twncc"}):
+    with replacing(path) as draft, matplotlib.rc_context(_SVG):
         figure.savefig(draft, dpi=110, metadata=_METADATA[path.suffix.lower()])
 
 
