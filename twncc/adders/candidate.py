@@ -7,14 +7,10 @@ import numpy as np
 from twncc.adders.anneal import NOTE, anneal
 from twncc.adders.circuit import LINK, NODE, STATE, TERMS, Circuit
 from twncc.adders.graph import AdderGraph
-from twncc.adders.greedy import Tally, extract_pairs, link_rows, normalise_all
+from twncc.adders.greedy import share_pairs
 from twncc.adders.pipeline import Sum, pipeline
 from twncc.adders.retime import Timing, retime
 from twncc.fixed import Ints
-
-# The greedy pass is quadratic in the length of a sum, so it takes the rows in blocks that give each
-# output about this many terms at most. Annealing then shares across the blocks.
-_BLOCK_TERMS = 1024
 
 
 class Candidate:
@@ -44,25 +40,7 @@ class Candidate:
         state.first_shared = state.nodes_used = sum(matrix.shape)
         state.load_limit = 1 << depth
         state.free_node = state.free_block[:] = -1
-
-        entries = np.array(matrix, np.int8, order="C")
-        tally = Tally(
-            np.zeros(nodes, np.int64), np.zeros(2 * nodes, np.int32), np.zeros(nodes, np.int32)
-        )
-        blocks = weights // (_BLOCK_TERMS * matrix.shape[1]) + 1
-        for block in range(blocks):
-            start, stop = (len(matrix) * each // blocks for each in (block, block + 1))
-            used = slice(int(state.first_shared))
-            tally.settled[used] = self._circuit.nodes["count"][used, TERMS]
-            link_rows(self._circuit, entries, start, stop)
-            tally.bounds[start:stop] = np.count_nonzero(entries[start:stop], axis=1)
-            first = int(tally.bounds.max())
-            while (most := int(tally.bounds.max())) > 1:
-                progress(block + 1 - most / first, blocks)
-                # Counts that are nearly as high are as good, and taking them saves most recounting.
-                extract_pairs(self._circuit, tally, most - most // 16)
-        normalise_all(self._circuit)
-        progress(blocks, blocks)
+        share_pairs(self._circuit, matrix, progress=progress)
         return self
 
     @property
@@ -95,17 +73,12 @@ class Candidate:
 
         counts = nodes["count"][:, TERMS]
         ends = np.cumsum(counts)
-        used = links[
-            np.repeat(nodes["start"][:, TERMS] - ends + counts, counts) + np.arange(ends[-1])
-        ]
+        offsets = nodes["start"][:, TERMS] - (ends - counts)
+        used = links[np.arange(ends[-1]) + np.repeat(offsets, counts)]
         columns = used["node"], used["sign"], timing.reads[used["twin"]]
         terms = list(zip(*(column.tolist() for column in columns), strict=True))
-        sums = [
-            Sum(stage, terms[end - count : end])
-            for stage, end, count in zip(
-                stages.tolist(), ends.tolist(), counts.tolist(), strict=True
-            )
-        ]
+        spans = zip(stages.tolist(), (ends - counts).tolist(), ends.tolist(), strict=True)
+        sums = [Sum(stage, terms[start:end]) for stage, start, end in spans]
         order = np.argsort(stages, kind="stable").tolist()
         shared = {node: sums[node] for node in order if node >= outputs.stop and sums[node].terms}
         return pipeline(outputs.start, shared, sums[outputs])

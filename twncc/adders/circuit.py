@@ -30,9 +30,9 @@ STATE = np.dtype(
         ("nodes_used", "i8"),
         ("free_node", "i8"),
         ("links_used", "i8"),
-        ("free_block", "i8", 32),
+        ("free_block", "i8", 32),  # By order. A free block keeps the next in its first link.
         ("random", "u8"),
-        ("focus", "i8"),
+        ("focus", "i8"),  # The sum that annealing is visiting, and the count of visits.
         ("visit", "i8"),
     ]
 )

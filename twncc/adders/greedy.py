@@ -1,5 +1,6 @@
 """The greedy pass: extract the most frequent signed pair, until no pair occurs twice."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,14 @@ from twncc.adders.circuit import (
     unlink,
 )
 from twncc.adders.jit import ZERO, compiled, inner, unsigned, wide
+from twncc.fixed import Ints
+
+# The greedy pass is quadratic in the length of a sum, so it takes the rows in blocks that give each
+# output about this many terms at most. Annealing then shares across the blocks.
+_BLOCK_TERMS = 1024
 
 
-class Tally(NamedTuple):
+class _Tally(NamedTuple):
     bounds: NDArray[np.int64]
     """No pair of a node occurs more often than this, so no table of pairs is needed."""
     counts: NDArray[np.int32]
@@ -28,8 +34,33 @@ class Tally(NamedTuple):
     """How many of a sum's first terms are left from earlier blocks of rows, and not looked at."""
 
 
+def share_pairs(
+    circuit: Circuit, matrix: Ints, *, progress: Callable[[float, float], None]
+) -> None:
+    """Fill an empty circuit with the columns of `matrix`, and run the greedy pass on it."""
+    entries, nodes = np.array(matrix, np.int8, order="C"), len(circuit.nodes)
+    tally = _Tally(
+        np.zeros(nodes, np.int64), np.zeros(2 * nodes, np.int32), np.zeros(nodes, np.int32)
+    )
+    outputs = slice(len(matrix), sum(matrix.shape))
+    blocks = int(np.count_nonzero(entries)) // (_BLOCK_TERMS * matrix.shape[1]) + 1
+    progress(0, blocks)
+    for block in range(blocks):
+        start, stop = (len(matrix) * each // blocks for each in (block, block + 1))
+        tally.settled[outputs] = circuit.nodes["count"][outputs, TERMS]
+        _link_rows(circuit, entries, start, stop)
+        tally.bounds[start:stop] = np.count_nonzero(entries[start:stop], axis=1)
+        first = int(tally.bounds.max())
+        while (most := int(tally.bounds.max())) > 1:
+            progress(block + 1 - most / first, blocks)
+            # Counts that are nearly as high are as good, and taking them saves recounting.
+            _extract_pairs(circuit, tally, most - most // 16)
+    _normalise_all(circuit)
+    progress(blocks, blocks)
+
+
 @compiled
-def link_rows(circuit: Circuit, matrix: NDArray[np.int8], start: int, stop: int) -> None:
+def _link_rows(circuit: Circuit, matrix: NDArray[np.int8], start: int, stop: int) -> None:
     for row in range(start, stop):
         for column in range(matrix.shape[1]):
             if matrix[row, column]:
@@ -37,7 +68,7 @@ def link_rows(circuit: Circuit, matrix: NDArray[np.int8], start: int, stop: int)
 
 
 @inner
-def _best_partner(circuit: Circuit, tally: Tally, term: int) -> tuple[int, int]:
+def _best_partner(circuit: Circuit, tally: _Tally, term: int) -> tuple[int, int]:
     """The partner that most outputs add to `term`, as twice its node plus 1 if subtracted."""
     nodes, links, seen, counts = circuit.nodes, circuit.links, circuit.stack, tally.counts
     entry = nodes[term]
@@ -88,7 +119,7 @@ def _extract(circuit: Circuit, term: int, partner: int, sign: int) -> int:
 
 
 @compiled
-def extract_pairs(circuit: Circuit, tally: Tally, level: int) -> None:
+def _extract_pairs(circuit: Circuit, tally: _Tally, level: int) -> None:
     """Extract pairs until none occurs in `level` outputs."""
     term, bounds = ZERO, tally.bounds
     while term < circuit.state.nodes_used:
@@ -100,6 +131,6 @@ def extract_pairs(circuit: Circuit, tally: Tally, level: int) -> None:
 
 
 @compiled
-def normalise_all(circuit: Circuit) -> None:
+def _normalise_all(circuit: Circuit) -> None:
     for node in range(circuit.state.nodes_used):
         normalise(circuit, node)

@@ -2,6 +2,7 @@
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 from math import isqrt
 from typing import TYPE_CHECKING
@@ -25,7 +26,7 @@ _ROUNDS = 200
 _TIMING_SWEEPS = {"fast": 16, "default": 160, "high": 640}
 # More stages than this above the fewest possible save next to no adders, and cost registers.
 _SPARE_STAGES = 1
-_MOST_SPARE_STAGES = 6
+_MOST_SPARE = 6
 
 
 class SearchInterrupted(KeyboardInterrupt):
@@ -66,17 +67,12 @@ def find_graph(
             f"no adder graph of depth {max_depth} exists: the longest sum takes {least} stages, "
             f"so --max-depth must be at least {least}"
         )
-    depth = (
-        least + _SPARE_STAGES if max_depth is None else min(max_depth, least + _MOST_SPARE_STAGES)
-    )
+    depth = least + _SPARE_STAGES if max_depth is None else min(max_depth, least + _MOST_SPARE)
 
     # Numba takes a while to load, and a run whose graphs are all cached does without it.
     from twncc.adders.candidate import Candidate
 
-    progress("Sharing pairs", 0, 1)
-    start = Candidate.greedy(
-        matrix, depth=depth, progress=lambda done, total: progress("Sharing pairs", done, total)
-    )
+    start = Candidate.greedy(matrix, depth=depth, progress=partial(progress, "Sharing pairs"))
     search = _Annealing(start, weights=int(np.count_nonzero(matrix)), effort=effort, seed=seed)
 
     def finish(effort: str) -> AdderGraph:
@@ -125,8 +121,9 @@ class _Annealing:
         if not self._moves:
             return
         rounds = min(max(self._moves // 20_000, 8), _ROUNDS)
+        # The chance falls to a fifth. Then come cold rounds, and as many that tidy.
         cold = max(rounds // 40, 1)
-        # Peels that are kept must stay sparse enough not to meet, so larger matrices run colder.
+        # A peel stays apart for a pass over all the sums, so larger matrices need a lower chance.
         hottest = CERTAIN * 7 // (10 * isqrt(self._weights) + 20)
         for done in range(rounds):
             progress("Annealing", done, rounds)
@@ -141,18 +138,17 @@ class _Annealing:
         self._candidates[0].anneal(moves=min(20 * self._weights, 5_000_000), uphill=0)
 
     def _round(self, moves: int, *, uphill: int, tidy: bool) -> None:
+        def advance(candidate: "Candidate") -> None:
+            candidate.anneal(moves=moves, uphill=uphill, tidy=tidy)
+
         if len(self._candidates) == 1:
-            self._candidates[0].anneal(moves=moves, uphill=uphill, tidy=tidy)
+            advance(self._candidates[0])
             return
         import joblib
 
+        # Compiled code releases the GIL. joblib's count of cores heeds a container's limit.
         with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            list(
-                pool.map(
-                    lambda each: each.anneal(moves=moves, uphill=uphill, tidy=tidy),
-                    self._candidates,
-                )
-            )
+            list(pool.map(advance, self._candidates))
         ranked = sorted(self._candidates, key=lambda candidate: candidate.adders)
         better = ranked[: len(ranked) // 2]
         self._candidates = better + [each.branch(seed=next(self._seeds)) for each in better]
