@@ -28,7 +28,9 @@ def test_nothing_but_dense_layers(interval, tmp_path):
     assert manifest.layers[0].form == "unrolled"
 
 
-def test_flatten_is_channel_fastest(tmp_path):
+@pytest.mark.parametrize("form", ["folded", "unrolled"])
+def test_flatten_is_channel_fastest(form, tmp_path, only_form):
+    only_form(form)
     net = network((2, 3, 2), Dense("dense", np.eye(12, dtype=int)))
     _, outputs = check_in_verilog(net, tmp_path, x=np.arange(12).reshape(1, 2, 3, 2))
     assert outputs.tolist() == [list(range(12))]

@@ -35,7 +35,7 @@ def plan_design(
 ) -> Schedule:
     """Choose each layer's form on quick graphs, then search properly for the chosen ones only."""
     settings = Settings(serial, bw, parallel_inputs, input_interval)
-    _check(settings, effort)
+    _check(settings, effort=effort, jobs=jobs)
     check_network(network)
     value_ranges(network)
     weighted = [layer for layer in network.layers if isinstance(layer, Weighted)]
@@ -85,7 +85,7 @@ def _listed_graph(layer: Weighted) -> AdderGraph | None:
     return listed_graph(layer.source, layer.weights) if layer.source else None
 
 
-def _check(settings: Settings, effort: str) -> None:
+def _check(settings: Settings, *, effort: str, jobs: int | None) -> None:
     if settings.digit_width is not None and not settings.serial:
         raise TwnccError(
             "--bw sets a network's digit width, so it needs --serial; "
@@ -95,6 +95,7 @@ def _check(settings: Settings, effort: str) -> None:
         ("--bw", settings.digit_width),
         ("--parallel-inputs", settings.parallel_inputs),
         ("--input-interval", settings.input_interval),
+        ("--jobs", jobs),
     ):
         if value is not None and value < 1:
             raise TwnccError(f"{flag} is {value}; it must be at least 1")

@@ -18,6 +18,8 @@ _NAME_LENGTH = 64
 def describe(schedule: Schedule) -> NetworkManifest:
     network, layers = schedule.network, schedule.layers
     top = identifier(network.name)[:_NAME_LENGTH]
+    if top in Top.__annotations__:
+        top += "_top"  # Verilator refuses a top module with the name of one of its ports.
     entries = tuple(
         _entry(layer, top=top, label=label, period=schedule.cycles_per_frame)
         for layer, label in zip(layers, _labels(layers), strict=True)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import Const, Module, Mux, ResetSignal, Signal, Value
 
+from twncc.hw.adders import add_gated
 from twncc.hw.counters import count, within
 from twncc.hw.pipeline import Pipeline
 from twncc.hw.stream import StageComponent, pack, pack_constants, resize, unpack
@@ -33,7 +34,7 @@ class Accumulators(StageComponent[Accumulate]):
         pipeline = Pipeline(m, self)
         group = pipeline.take("group", clocks=groups)
         address = count(m, "address", turns, step=group.step)
-        final = within(m, "final", address, range(turns - groups, turns))
+        final = within(m, "last_beat", address, range(turns - groups, turns))
         # A sum is cleared as it comes round, one turn before its first terms.
         restart = ~within(m, "continues", address, range(groups - 1, turns - 1))
 
@@ -43,7 +44,10 @@ class Accumulators(StageComponent[Accumulate]):
         m.d.comb += adding.eq(
             pipeline.flag("pending", self.i.valid, clocks=stage.latency - 1) & pipeline.advance
         )
+        # As one signal, the reset and the restart share the flip-flops' own clear input.
+        clear = Signal()
         restart = pipeline.flag("restart", restart, clocks=stage.latency - 1)
+        m.d.comb += clear.eq(ResetSignal() | (adding & restart))
 
         bits = stage.output.interval.bits
         sums = []
@@ -51,12 +55,14 @@ class Accumulators(StageComponent[Accumulate]):
             name = f"sum{lane}"
             own = weights[lane :: stage.output.lanes]
             term = self._dot(pipeline, name, inputs, own)
-            running = Signal(bits, name=f"{name}_running")
+            running = Signal(bits, name=f"{name}_running", reset_less=True)
             ring = [_add(running, term.word, term.minus, bits=bits)]
             for turn in range(max(groups - 1, 1)):
                 ring.append(pipeline.register(f"{name}_turn{turn}", ring[-1], enable=adding))
-            with m.If(adding):
-                m.d.sync += running.eq(Mux(restart, 0, ring[groups - 1]))
+            with m.If(clear):
+                m.d.sync += running.eq(0)
+            with m.Elif(adding):
+                m.d.sync += running.eq(ring[groups - 1])
             sums.append(ring[1])
         pipeline.give(pack(sums, bits), after=stage.latency, when=self.i.valid & final)
         return m
@@ -114,4 +120,4 @@ def _add(left: Value, right: Value, minus: Value | None, *, bits: int) -> Value:
     left, right = resize(left, bits), resize(right, bits)
     if minus is None:
         return (left + right)[:bits]
-    return (Cat(minus, left) + Cat(minus, right ^ minus.replicate(bits)))[1 : bits + 1]
+    return add_gated(left, right ^ minus.replicate(bits), minus)[:bits]

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import Const, Module, Mux, Signal, Value
 
 from twncc.fixed import Interval
+from twncc.hw.adders import add_gated
 from twncc.hw.counters import count, within
 from twncc.hw.pipeline import Pipeline
 from twncc.hw.products import add_tree, collect
-from twncc.hw.stream import StageComponent, pack, unpack
+from twncc.hw.stream import StageComponent, pack, resize, unpack
 from twncc.hw.tree import shape_of
 from twncc.schedule.stages import ColumnProducts
 
@@ -97,19 +98,19 @@ class ColumnConvolution(StageComponent[ColumnProducts]):
             for place, link in enumerate(links):
                 name, output = f"sum{lane}_column{place}", place * filters + lane
                 node = int(tree.graph.outputs[output])
-                total = _masked(partials[output], link.adds)
                 if width is None:
                     interval += nodes[node] if node >= 0 else Interval(0, 0)
-                    if place:
-                        total = _masked(held, link.carries) + total
-                    held = pipeline.register(
-                        name, total, shape=shape_of(interval), enable=link.enable
-                    )
-                    continue
+                bits = width or interval.bits
+                total = resize(_masked(partials[output], link.adds), bits)
                 if place:
-                    earlier = _masked(held[:width], link.carries)
-                    total = _add_digits(pipeline, name, earlier, total, word_ends)
-                held = collect(pipeline.m, name, total, digits=tree.digits, enable=link.enable)
+                    terms = [resize(_masked(held, link.carries), bits), total]
+                    plain, gated = terms if isinstance(link.carries, Const) else reversed(terms)
+                    total = _add(pipeline, name, plain, gated, word_ends)
+                if width is None:
+                    shape = shape_of(interval)
+                    held = pipeline.register(name, total, shape=shape, enable=link.enable)
+                else:
+                    held = collect(pipeline.m, name, total, digits=tree.digits, enable=link.enable)
             sums.append(held)
         return sums
 
@@ -118,10 +119,12 @@ def _masked(word: Value, keep: Value) -> Value:
     return word if isinstance(keep, Const) else Mux(keep, word, Const(0, word.shape()))
 
 
-def _add_digits(pipeline: Pipeline, name: str, a: Value, b: Value, word_ends: Value) -> Value:
+def _add(pipeline: Pipeline, name: str, plain: Value, gated: Value, word_ends: Value) -> Value:
+    """Add two digits, or two whole words, which is when `word_ends` is constant."""
+    if isinstance(word_ends, Const):
+        return add_gated(plain, gated, Const(0))[:-1]
     carry = Signal(name=f"{name}_carry")
-    # The extra low bit makes the carry part of one adder rather than a second one.
-    total = (Cat(carry, a) + Cat(carry, b))[1:]
+    total = add_gated(plain, gated, carry)
     with pipeline.m.If(pipeline.advance):
         pipeline.m.d.sync += carry.eq(Mux(word_ends, 0, total[-1]))
     return total[:-1]

@@ -30,7 +30,7 @@ def dense_candidates(site: Site, layer: Dense) -> list[Candidate]:
 def folds(site: Site, step: Step, layer: Dense, beat: Beat) -> list[Candidate]:
     """Every folding of `layer` that keeps up with a stream of `beat`."""
     inputs, outputs = layer.weights.shape
-    weights = Interval(int(layer.weights.min()), int(layer.weights.max()))
+    weights = Interval(int(layer.weights.min(initial=-1)), int(layer.weights.max(initial=1)))
     output = output_beat(step, 1).interval
     candidates = []
     for lanes in divisors(inputs):

@@ -67,6 +67,8 @@ def _pools_first(network: Network) -> tuple[list[Layer], dict[Layer, frozenset[i
             falling: frozenset[int] = frozenset()
             while place and isinstance(earlier := layers[place - 1], Affine | Relu):
                 if uses_thresholds(earlier):
+                    # A ReLU that the thresholds can absorb stays with them.
+                    place += place < len(layers) and isinstance(layers[place], Relu)
                     break
                 if isinstance(earlier, Affine):
                     multipliers, _, _ = affine_terms(earlier, 0)

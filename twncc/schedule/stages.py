@@ -176,11 +176,11 @@ class Accumulate(Pipelined):
 
     @property
     def ternary(self) -> bool:
-        return self.weight_interval.low >= -1 and self.weight_interval.high <= 1
+        return self.weight_interval == Interval(-1, 1)
 
     @property
     def weight_bits(self) -> int:
-        return 2 if self.ternary else self.weight_interval.bits
+        return self.weight_interval.bits
 
     @property
     def word_bits(self) -> int:

@@ -1,0 +1,35 @@
+"""Whole networks under cocotb and Verilator."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import twncc
+from tests.networks import check_in_verilog, random_network, random_options
+
+DEMO = Path(__file__).parents[2] / "data" / "mnist"
+
+
+@pytest.mark.parametrize("serial", [False, True])
+def test_the_demo_network(serial, tmp_path):
+    twncc.generate(DEMO, tmp_path, serial=serial, effort="fast")
+    result = twncc.simulate(tmp_path, data="mnist5k", frames=20)
+    assert result.cycles_per_frame == 784
+    assert result.accuracy >= 0.9
+
+
+@pytest.mark.parametrize("seed", [25, 55])
+def test_verilator_agrees_with_the_naive_model(seed, tmp_path):
+    net = random_network(seed)
+    check_in_verilog(net, tmp_path, simulator="verilator", **random_options(seed, net))
+
+
+@pytest.mark.parametrize("seed", range(100, 140))
+def test_verilators_default_lint_and_yosys_accept_it(seed, tmp_path):
+    options = {"serial": bool(seed % 2), "input_interval": 1 + seed % 3, "effort": "fast"}
+    manifest = twncc.generate(random_network(seed), tmp_path, **options).manifest
+    script = f"hierarchy -check -top {manifest.top}; proc; check -assert"
+    for command in (["verilator", "--lint-only", "--top", manifest.top], ["yosys", "-qp", script]):
+        run = subprocess.run([*command, *manifest.sources], cwd=tmp_path, capture_output=True)
+        assert (run.returncode, run.stderr) == (0, b"")

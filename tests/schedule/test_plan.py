@@ -1,0 +1,133 @@
+"""The scheduler's decisions. That they are exact and on time is tested in tests/hw."""
+
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import twncc
+from tests.networks import affine, conv, network, ternary
+from twncc import TwnccError
+from twncc.api.planning import plan_design
+from twncc.network.layers import Dense, MaxPool, Relu
+from twncc.schedule.stages import Buffer
+from twncc.schedule.trees import signed_digits
+
+DEMO = Path(__file__).parents[2] / "data" / "mnist"
+
+
+def plan(net, **options):
+    return plan_design(net, effort="fast", **options)
+
+
+def digits(schedule):
+    return [layer.tree.digit_width for layer in schedule.layers if layer.tree]
+
+
+def pyramid(**options):
+    """Three convolutions whose 12-bit sums have 1, 4 and 16 clocks each."""
+    layers = []
+    for number in range(3):
+        sums = conv(1, 1, (3, 3), padding="same", name=f"conv{number}")
+        layers += [
+            replace(sums, weights=np.ones((9, 1), int), **(options if number == 1 else {})),
+            MaxPool(f"pool{number}", (2, 2), (2, 2)),
+            affine([0.125], [0], bits=8, name=f"bn{number}"),
+        ]
+    return network((16, 16, 1), *layers, bits=8)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [None, None, None]),
+        ({"serial": True}, [None, 3, 1]),
+        ({"serial": True, "bw": 2}, [None, 3, 2]),
+        ({"serial": True, "bw": 4}, [None, 4, 4]),
+        ({"serial": True, "bw": 12}, [None, None, None]),
+        ({"serial": True, "input_interval": 3}, [4, 1, 1]),
+    ],
+)
+def test_digit_widths(options, expected):
+    schedule = plan(pyramid(), **options)
+    assert digits(schedule) == expected
+    assert schedule.cycles_per_frame == 256 * options.get("input_interval", 1)
+
+
+def test_a_digit_width_set_by_hand():
+    assert digits(plan(pyramid(digit_width=6))) == [None, 6, None]
+    with pytest.raises(
+        TwnccError, match=r"'conv1': digit_width = 1 .* Use 3 .* --input-interval 3"
+    ):
+        plan(pyramid(digit_width=1))
+    assert digits(plan(pyramid(digit_width=1), input_interval=3)) == [None, 1, None]
+
+
+def test_area_falls_as_the_input_slows():
+    net = twncc.load_network(DEMO)
+    luts = [plan(net, serial=True, input_interval=n).estimated_luts for n in (1, 2, 4, 16)]
+    assert all(faster > slower for faster, slower in pairwise(luts))
+
+
+@pytest.mark.parametrize(
+    ("count", "reason"), [(3, "a row of 28"), (4, "'conv' turns rows of 28 into rows of 26")]
+)
+def test_parallel_inputs_that_cannot_work(count, reason):
+    net = network((4, 28, 1), conv(1, 2, (3, 3)))
+    with pytest.raises(TwnccError, match=f"{reason}.*These values can: 1, 2, 28$"):
+        plan(net, parallel_inputs=count)
+
+
+def test_pools_move_ahead_of_multipliers_but_not_of_thresholds():
+    def order(bits):
+        layers = affine([1], [0], bits=bits), Relu("relu"), MaxPool("pool", (2,), (2,))
+        return [layer.step.covers for layer in plan(network((8, 1), *layers)).layers]
+
+    assert order(bits=3) == [("pool",), ("bn", "relu")]
+    assert order(bits=2) == [("bn", "relu"), ("pool",)]
+
+
+def test_a_dense_layer_folds_as_far_as_its_rate_allows():
+    weights = ternary(64, 8)
+    streamed = plan(network((64, 1), Dense("dense", weights))).layers[0]
+    at_once = plan(network((64,), Dense("dense", weights))).layers[0]
+    assert (streamed.form, streamed.area.adders, at_once.form) == ("folded", 8, "unrolled")
+
+
+def test_fifos_hold_a_burst_and_no_more():
+    """A pool gives 16 positions two clocks apart, and the multiplier takes one every four.
+
+    The first leaves on clock 5, so 7 have left when the last arrives on clock 30.
+    """
+    layers = MaxPool("pool", (2, 2), (2, 2)), affine([1] * 4, [0] * 4, bits=9)
+    scale = plan(network((4, 32, 4), *layers)).layers[1]
+    assert [stage.depth for stage in scale.stages if isinstance(stage, Buffer)] == [16 - 7]
+
+
+def test_a_beat_too_wide_for_verilog_is_refused():
+    with pytest.raises(TwnccError, match=r"layer 'relu'.*80,000; the limit is 65,536"):
+        plan(network((10_000,), Relu("relu"), bits=8))
+
+
+@given(st.lists(st.integers(-(2**40), 2**40), min_size=1, max_size=6))
+def test_signed_digits_are_the_weights(values):
+    weights = np.array(values)[:, None]
+    matrix, rows, shifts = signed_digits(weights)
+    rebuilt = np.zeros_like(weights)
+    np.add.at(rebuilt, list(rows), matrix << np.array(shifts)[:, None])
+    assert np.array_equal(rebuilt, weights)
+    assert np.abs(matrix).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "positions", "cycles", "latency"),
+    [("radio", 2, 512, 1900), ("radio_binary", 1, 1024, 2400)],
+)
+def test_published_radio_networks(name, positions, cycles, latency, corpus):
+    schedule = plan(twncc.load_network(corpus / name), serial=True, parallel_inputs=positions)
+    assert schedule.cycles_per_frame == cycles
+    assert schedule.latency <= latency
