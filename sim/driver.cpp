@@ -3,6 +3,7 @@
 // It reads runs.txt and vectors/input.hex in the current folder and writes a line of records.jsonl
 // for each run. It judges nothing; check.py does. TWNCC_NETWORK selects a network's ports.
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -53,7 +54,9 @@ std::string quoted_hexadecimal(const void* data, std::size_t size) {
     return '"' + text.substr(std::min(text.find_first_not_of('0'), text.size() - 1)) + '"';
 }
 
-void append(std::string& list, const std::string& item) { list += (list.empty() ? "" : ",") + item; }
+void append(std::string& list, const std::string& item) {
+    list += (list.empty() ? "" : ",") + item;
+}
 
 const char* json(bool value) { return value ? "true" : "false"; }
 
@@ -105,7 +108,8 @@ struct Probe {
     void connect(const std::string& top) {
         const VerilatedScope* scope = Verilated::threadContextp()->scopeFind(top.c_str());
         auto find = [&](const std::string& name) {
-            if (const VerilatedVar* wire = scope ? scope->varFind(name.c_str()) : nullptr) return wire;
+            const VerilatedVar* wire = scope ? scope->varFind(name.c_str()) : nullptr;
+            if (wire) return wire;
             std::cerr << "error: the top module has no wire " << name << '\n';
             std::exit(1);
         };
@@ -196,10 +200,12 @@ public:
         }
         std::string probes;
         if (watching)
-            for (Probe& probe : probes_) append(probes, '"' + probe.prefix + "\":[" + probe.beats + "]");
+            for (Probe& probe : probes_)
+                append(probes, '"' + probe.prefix + "\":[" + probe.beats + "]");
         return "{\"first_input\":" + std::to_string(first_input) +
                ",\"inputs\":" + std::to_string(sent) + ",\"clocks\":" + std::to_string(clocks) +
-               ",\"fault\":\"" + fault + "\",\"samples\":[" + samples + "],\"probes\":{" + probes + "}}";
+               ",\"fault\":\"" + fault + "\",\"samples\":[" + samples +
+               "],\"probes\":{" + probes + "}}";
     }
 
 private:
