@@ -6,6 +6,8 @@ The first row holds the node of each output. Every other row is `id,a,b,c,signs,
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from twncc import limits
 from twncc.adders.graph import AdderGraph, Row
 from twncc.errors import TwnccError
@@ -26,14 +28,14 @@ def ops_path(matrix_path: PathLike) -> Path:
 def write_ops(path: PathLike, graph: AdderGraph) -> None:
     """Write `graph` with its outputs aligned: twn_generator's verifier takes no input as one."""
     graph = graph.aligned()
-    lines: list[list[int]] = [graph.outputs.tolist()]
     # Only the first row's id tells the number of inputs, so a graph of wires gets an unused row.
-    for node, row in enumerate(graph.to_rows() or [[(0, 1)]], graph.inputs):
-        operands = [operand for operand, _ in row] + [-1] * (3 - len(row))
-        signs = sum(bit for bit, (_, sign) in zip(_ADDED, row, strict=False) if sign > 0)
-        lines.append([node, *operands, signs, 0, 0, 0])
-    with replacing(Path(path)) as draft:
-        draft.write_bytes("".join(",".join(map(str, line)) + "\n" for line in lines).encode())
+    if not len(graph.operands):
+        graph = AdderGraph.from_rows(graph.inputs, [[(0, 1)]], graph.outputs.tolist())
+    ops = zip(graph.operands.tolist(), np.dot(graph.signs > 0, _ADDED).tolist(), strict=True)
+    with replacing(Path(path)) as draft, draft.open("w", encoding="ascii", newline="\n") as file:
+        file.write(",".join(map(str, graph.outputs.tolist())) + "\n")
+        for node, ((a, b, c), signs) in enumerate(ops, graph.inputs):
+            file.write(f"{node},{a},{b},{c},{signs},0,0,0\n")
 
 
 def read_ops(path: PathLike) -> AdderGraph:
