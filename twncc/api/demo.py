@@ -20,7 +20,7 @@ from twncc.files import PathLike, recover, staging
 from twncc.network.save import refuse_overwrite
 from twncc.network.schema import FILE_NAME
 from twncc.progress import Progress, silent
-from twncc.tools.programs import find_program
+from twncc.tools.verilator import check_verilator
 
 NU = 1.3
 DIGIT_WIDTH = 4
@@ -40,11 +40,14 @@ class Demo:
 def run_demo(output: PathLike = "demo", *, progress: Progress = silent) -> Demo:
     """Train, search, generate, simulate and report, into the folder `output`."""
     folder = Path(output)
-    find_program("verilator")
+    check_verilator()
     refuse_overwrite(folder, force=True)
     recover(folder)
     # The packaged network is the default run's, so it tells which files training will write.
-    _refuse_others(folder, [each.name for each in (files("twncc.data") / "mnist").iterdir()])
+    names = [each.name for each in (files("twncc.data") / "mnist").iterdir()]
+    # A design holds a copy of its network, which may be the only one.
+    names += [f"rtl/network/{name}" for name in names]
+    _refuse_others(folder, names if _recorded(folder) else [*names, "conv1.ops.csv", "rtl"])
     refuse_to_lose(folder / REPORT)
 
     trained = _train(folder, progress)
@@ -65,18 +68,26 @@ def _train(folder: Path, progress: Progress) -> TrainResult:
         with staging(folder, last=FILE_NAME) as scratch:
             for path in paths:
                 shutil.copyfile(path, scratch / path.name)
-            (scratch / _RECORD).write_bytes(b"\n".join(map(_digest, paths)) + b"\n")
+            # Earlier digests stay, since the earlier design does until gen replaces it.
+            digests = sorted({*_recorded(folder), *map(_digest, paths)})
+            (scratch / _RECORD).write_bytes(b"\n".join(digests) + b"\n")
     return replace(trained, path=folder / FILE_NAME)
 
 
 def _refuse_others(folder: Path, names: list[str]) -> None:
-    record = folder / _RECORD
-    ours = record.read_bytes().splitlines() if record.is_file() else []
+    ours = _recorded(folder)
     for name in sorted(names, key=lambda name: (name != FILE_NAME, name)):
         path = folder / name
         if os.path.lexists(path) and not (path.is_file() and _digest(path) in ours):
-            problem = "has changed since the demo wrote it" if ours else "is not the demo's own"
+            problem = (
+                "has changed since the demo wrote it" if ours else "was not written by the demo"
+            )
             raise TwnccError(f"{path} {problem}; move it, or choose another folder with -o")
+
+
+def _recorded(folder: Path) -> list[bytes]:
+    record = folder / _RECORD
+    return record.read_bytes().splitlines() if record.is_file() else []
 
 
 def _digest(path: Path) -> bytes:

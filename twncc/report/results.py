@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from twncc.errors import TwnccError
 
@@ -61,7 +61,7 @@ class Synthesised(BaseModel):
     target: str
     tool: str
     command: str
-    layers: tuple[LayerArea, ...]
+    layers: tuple[LayerArea, ...] = Field(min_length=1)
     total: Area
     placement: Placement | None
 

@@ -38,8 +38,8 @@ def survey(network: Network, data: PathLike, *, progress: Progress) -> Survey:
     dataset = load_dataset(data, shape=shape)
     split = dataset.test
     count = _affordable(network, len(split))
-    # Spread out, since a set may be sorted by class.
-    chosen = np.arange(count) * len(split) // count
+    # A set may be sorted by class, or take classes in turn, so no pattern gives a fair sample.
+    chosen = np.sort(np.random.RandomState(0).permutation(len(split))[:count])
 
     def read(part: slice) -> Ints:
         frames = frames_for(split, shape, chosen[part])

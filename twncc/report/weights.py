@@ -13,7 +13,8 @@ from twncc.fixed import Ints
 NEGATIVE, ZERO, POSITIVE = (214, 108, 28), (240, 241, 244), (36, 92, 178)
 _SHADES = 15
 _MOST_CELLS = (4096, 512)  # Inputs and outputs that are drawn; this bounds the page's size.
-_ROOM = (780, 140)  # The pixels to which a small picture is enlarged.
+# In pixels: a picture is enlarged to the usual height, or further if it would be a sliver.
+_MOST_WIDTH, _MOST_HEIGHT, _USUAL_HEIGHT, _SLIVER = 780, 256, 140, 48
 _MOST_ZOOM = 14
 
 
@@ -32,11 +33,14 @@ class Weights:
     picture: str
     drawn: tuple[int, ...]
     zoom: int
+    scrolls: bool
 
 
 def describe_weights(name: str, matrix: Ints, *, ternary: bool = True) -> Weights:
     drawn = matrix[: _MOST_CELLS[0], : _MOST_CELLS[1]]
-    zoom = min(room // cells for room, cells in zip(_ROOM, drawn.shape, strict=True))
+    across, down = drawn.shape
+    wanted = max(_USUAL_HEIGHT // down, _SLIVER // across)
+    zoom = min(wanted, _MOST_WIDTH // across, _MOST_HEIGHT // down, _MOST_ZOOM)
     return Weights(
         name=name,
         inputs=matrix.shape[0],
@@ -48,7 +52,8 @@ def describe_weights(name: str, matrix: Ints, *, ternary: bool = True) -> Weight
         unshared_adders=unshared_adders(matrix) if ternary else None,
         picture=_picture(drawn.T),
         drawn=drawn.shape,
-        zoom=min(max(zoom, 1), _MOST_ZOOM),
+        zoom=max(zoom, 1),
+        scrolls=across > _MOST_WIDTH or down > _MOST_HEIGHT,
     )
 
 
