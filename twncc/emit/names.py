@@ -28,8 +28,8 @@ shortreal soft solve static string strong struct super sync_accept_on sync_rejec
 throughout timeprecision timeunit type typedef union unique unique0 until until_with untyped var
 virtual void wait_order weak wildcard with within
 """
-# Icarus reserves the first three, and Verilator the classes of the package `std`.
-_SIMULATORS = "bool wone wreal mailbox process semaphore std"
+# Icarus reserves the first three. Verilator has the package `std`, and a root module of its own.
+_SIMULATORS = "bool wone wreal mailbox process semaphore std TOP"
 _C = """
 alignas alignof asm auto char constexpr double false float goto inline long main nullptr register
 short sizeof static_assert switch thread_local true typeof typeof_unqual volatile _Alignas _Alignof
