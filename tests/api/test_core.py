@@ -176,6 +176,10 @@ def test_a_given_op_list_must_match(tmp_path):
     assert (tmp_path / "rtl" / "w.v").read_text() == before
 
 
+def test_widths_may_be_numpy_integers(tmp_path):
+    assert generate(tmp_path, [[1]] * 5, bw=np.int64(62)).manifest.output.lane_bits == 65
+
+
 def test_the_op_list_is_written_on_request(tmp_path):
     generate(tmp_path, MIXED, bw=4, write_ops=tmp_path / "ops.csv")
     assert read_ops(tmp_path / "ops.csv").computes(np.array(MIXED))

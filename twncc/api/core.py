@@ -1,6 +1,7 @@
 """A matrix in, a Verilog core out."""
 
 from dataclasses import dataclass
+from operator import index
 from pathlib import Path
 
 from twncc import limits
@@ -52,6 +53,8 @@ def generate_core(
     file's first row of numbers is a header, where the file leaves that open.
     """
     source, folder = Path(matrix), Path(output)
+    # NumPy's integers would overflow in the ranges of wide results.
+    bw, bw_out = index(bw), None if bw_out is None else index(bw_out)
     _check_widths(bw=bw, bw_out=bw_out, serial=serial)
     weights = read_ternary(source, header=header)
     if write_ops is not None and Path(write_ops).exists() and source.samefile(write_ops):
