@@ -28,9 +28,7 @@ def fitted(*, stop_at=None, data=DATA):
             keras.layers.Flatten(),
             keras.layers.BatchNormalization(momentum=0.9),
             keras.layers.Dropout(0.1, seed=1),
-            TernaryDense(
-                4, activation="softmax", kernel_initializer=keras.initializers.HeNormal(2)
-            ),
+            TernaryDense(4, kernel_initializer=keras.initializers.HeNormal(2)),
         ]
     )
     steps = []
@@ -40,7 +38,7 @@ def fitted(*, stop_at=None, data=DATA):
             raise KeyboardInterrupt
         steps.append(done)
 
-    fit(model, data, RECIPE, from_logits=False, progress=progress)
+    fit(model, data, RECIPE, progress=progress)
     return model, steps
 
 

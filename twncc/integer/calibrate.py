@@ -7,6 +7,7 @@ rounding, so every activation is rounded once, and an unsigned format stands for
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,9 +23,13 @@ from twncc.integer.floating import (
     RealLayer,
     Scale,
     quantize,
-    split_ternary,
 )
-from twncc.integer.formats import closest_format, covering_format, round_coefficients
+from twncc.integer.formats import (
+    closest_format,
+    covering_format,
+    integer_weights,
+    round_coefficients,
+)
 from twncc.integer.model import apply_layer, quantize_input
 from twncc.integer.ranges import layer_ranges
 from twncc.network.layers import (
@@ -41,6 +46,8 @@ from twncc.network.layers import (
 )
 
 _TABLE_BITS = 10
+# Formats that hold more than was seen spend bits on it, so their tables get some more.
+_WIDE_TABLE_BITS = 12
 _GRID = 1 << 16
 
 
@@ -48,19 +55,20 @@ _GRID = 1 << 16
 class Tap:
     """Where a real layer's result is found: it is about `a*x + b` for integers `x` of `layer`.
 
-    `layer` is None for the network's input.
+    `layer` is None for the network's input. `waiting` are real layers still to apply to that.
     """
 
     layer: str | None
     a: Reals
     b: Reals
+    waiting: tuple[Relu | MaxPool, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Calibrated:
     network: Network
     taps: dict[str, Tap]
-    """By the name of the real layer. Those that were folded past recognition have none."""
+    """By the name of the real layer. Those inside the host's conversion have none."""
 
 
 def calibrate(
@@ -68,26 +76,31 @@ def calibrate(
     frames: ArrayLike | None,
     *,
     input_range: tuple[float, float] = (0.0, 1.0),
+    headroom: float | None = None,
     bits: int | None = None,
     precision: int = 8,
     weight_bits: int = 8,
 ) -> Calibrated:
     """Make a network of `chain`, choosing formats on `frames`, a few hundred raw training frames.
 
-    Without frames, formats hold the worst case for inputs in `input_range`. Activations that no
-    `Quantizer` fixes get `bits` bits (8 with frames, 16 without) and the output 4 more. Each
-    `a*x + b` is right to half a step, and to `precision` bits of its range where that is finer.
-    Weights that are not ternary get `weight_bits` bits. Leading scales and a leading quantiser
-    become the host's input conversion.
+    Without frames, formats hold the worst case for inputs in `input_range`. With `headroom` the
+    frames are only stand-ins: formats hold that many times their spread, or the worst case if
+    it is less. Activations that no `Quantizer` fixes get `bits` bits (8 with real frames, or else
+    16) and the output 4 more. Each `a*x + b` is right to half a step, and to `precision` bits of
+    its range where that is finer. Weights that are neither ternary nor integers get `weight_bits`
+    bits. Leading scales and a leading quantiser become the host's input conversion.
     """
     for layer in chain.layers:
         numbers = [getattr(layer, field, 0.0) for field in ("weights", "a", "b")]
         if not all(np.isfinite(each).all() for each in numbers):
             raise TwnccError(f"layer {layer.name!r} holds NaN or infinity")
-    bits = bits or (16 if frames is None else 8)
+    bits = bits or (16 if frames is None or headroom else 8)
     raw = None if frames is None else np.asarray(frames, float).reshape(-1, *chain.shape)
-    input, taken = _host_conversion(chain, raw, input_range=input_range, bits=bits)
-    folder = _Folder(input, raw, bits=bits, precision=precision, weight_bits=weight_bits)
+    real = None if headroom else raw
+    input, taken = host_conversion(chain, real, input_range=input_range, bits=bits)
+    folder = _Folder(
+        input, raw, headroom=headroom, bits=bits, precision=precision, weight_bits=weight_bits
+    )
     folder.names.update(layer.name for layer in chain.layers)
     if taken:
         folder.reach(chain.layers[taken - 1].name)
@@ -98,14 +111,14 @@ def calibrate(
     return Calibrated(Network(chain.name, input, tuple(folder.layers)), folder.taps)
 
 
-def _host_conversion(
+def host_conversion(
     chain: Chain, raw: Reals | None, *, input_range: tuple[float, float], bits: int
 ) -> tuple[Input, int]:
     """The network's input, and how many leading layers of `chain` it stands for."""
     a, b = np.ones(chain.shape[-1]), np.zeros(chain.shape[-1])
     format, taken = None, 0
     for layer in chain.layers:
-        if isinstance(layer, Quantizer) and layer.rounding == "nearest":
+        if isinstance(layer, Quantizer) and layer.rounding != "floor":
             format, taken = layer.format, taken + 1
         if not (isinstance(layer, Scale) and np.all(np.asarray(layer.a) > 0)):
             break
@@ -131,8 +144,16 @@ class _Folder:
     scaled_by: str | None
 
     def __init__(
-        self, input: Input, raw: Reals | None, *, bits: int, precision: int, weight_bits: int
+        self,
+        input: Input,
+        raw: Reals | None,
+        *,
+        headroom: float | None,
+        bits: int,
+        precision: int,
+        weight_bits: int,
     ) -> None:
+        self.headroom, self.bounded = headroom, raw is None or headroom is not None
         self.bits, self.precision, self.weight_bits = bits, precision, weight_bits
         self.layers: list[Layer] = []
         self.taps: dict[str, Tap] = {}
@@ -159,7 +180,7 @@ class _Folder:
                 self.waiting.append(layer)
             case Quantizer():
                 self.scaled_by = self.scaled_by or layer.name
-                self._affine(layer.format, quantizer=layer)
+                self._quantizer(layer)
             case Function():
                 self._table(layer)
             case RealConv() | RealDense():
@@ -168,16 +189,15 @@ class _Folder:
     def reach(self, name: str) -> None:
         """Note that the chain has been folded up to and including the layer `name`."""
         self.reached = name
-        if not self.waiting:
-            last = self.layers[-1].name if self.layers else None
-            self.taps[name] = Tap(last, self.a * 2.0**-self.tensor.frac, self.b)
+        last = self.layers[-1].name if self.layers else None
+        self.taps[name] = Tap(last, self.a * 2.0**-self.tensor.frac, self.b, tuple(self.waiting))
 
     def finish(self) -> None:
         if self.layers and self._is_identity:
             self._release()
             return
         # Saturated outputs would tie, so they get room for twice the values seen.
-        headroom = 1 if self.x is None else 2
+        headroom = 1 if self.bounded else 2
         self._affine(covering_format(self._values() * headroom, bits=self.bits + 4))
 
     @property
@@ -213,10 +233,15 @@ class _Folder:
 
     def _seen(self) -> Reals:
         """The integers' real values, a column per channel: from frames, or else their bounds."""
-        if self.x is not None:
-            return _real(self.x.reshape(-1, self.tensor.channels), self.tensor)
         bounds = [[each.low for each in self.ranges], [each.high for each in self.ranges]]
-        return _real(bounds, self.tensor)
+        if self.x is None:
+            return _real(bounds, self.tensor)
+        seen = _real(self.x.reshape(-1, self.tensor.channels), self.tensor)
+        if self.headroom is None:
+            return seen
+        low, high = seen.min(axis=0), seen.max(axis=0)
+        margin = (high - low) * (self.headroom - 1) / 2
+        return np.stack([low - margin, high + margin]).clip(*_real(bounds, self.tensor))
 
     def _values(self) -> Reals:
         values: Reals = self.a * self._seen() + self.b
@@ -227,10 +252,23 @@ class _Folder:
         if self._is_identity and not self.is_sum:
             self._release()
         else:
-            choose = covering_format if self.x is None else closest_format
+            choose = covering_format if self.bounded else closest_format
             self._affine(choose(self._values(), bits=self.bits))
 
-    def _affine(self, format: Format, *, quantizer: Quantizer | None = None) -> None:
+    def _quantizer(self, layer: Quantizer) -> None:
+        """An affine rounds halves up. Where they are common, a table rounds them to even."""
+        format, self.reached = layer.format, None
+        terms = np.ldexp([self.a * 2.0**-self.tensor.frac, self.b], format.frac)
+        spare = range(_TABLE_BITS - format.bits + 1 if layer.rounding == "even" else 0)
+        extra = next((bits for bits in spare if not (np.ldexp(terms, bits) % 1).any()), 0)
+        if not extra:
+            self._affine(format, rounding="floor" if layer.rounding == "floor" else "nearest")
+            return
+        exact = Format(format.bits + extra, format.frac + extra, format.signed)
+        self._affine(exact)
+        self._lookup(layer.name, lambda x: quantize(x, format, "even"), format)
+
+    def _affine(self, format: Format, *, rounding: Literal["floor", "nearest"] = "nearest") -> None:
         seen = self._seen()
         a, b, coefficient_frac = round_coefficients(
             self.a,
@@ -241,9 +279,6 @@ class _Folder:
             tolerance=2.0 ** -(format.frac + max(self.precision - format.bits, 0) + 1),
         )
         name = self.scaled_by or self._fresh_name()
-        rounding = quantizer.rounding if quantizer else "nearest"
-        if quantizer:
-            self.reached = None
         self._emit(Affine(name, a, b, coefficient_frac, format, rounding))
         self.is_sum = False
         self._release()
@@ -262,7 +297,7 @@ class _Folder:
         if self.waiting or self.is_sum or np.ptp(self.a) > 0 or (padded and self.b.any()):
             self._settle()
         offset = np.resize(self.b, len(layer.weights)) @ layer.weights
-        weights, scale, weight_frac = _integer_weights(layer.weights, bits=self.weight_bits)
+        weights, scale, weight_frac = integer_weights(layer.weights, bits=self.weight_bits)
         scale = scale * self.a[0]
         if isinstance(layer, RealDense):
             self._emit(Dense(layer.name, weights, weight_frac=weight_frac))
@@ -286,35 +321,30 @@ class _Folder:
             self._affine(self._table_input(function))
         span = Interval.hull(self.ranges)
         exact = function(_real(np.arange(span.low, span.high + 1), self.tensor))
-        if self.x is None:
+        if self.x is None or self.bounded:
             format = covering_format(exact, bits=self.bits)
         else:
             format = closest_format(exact[self.x - span.low], bits=self.bits)
+        self._lookup(layer.name, function, format)
+
+    def _lookup(self, name: str, function: Callable[[Reals], Reals], format: Format) -> None:
+        span = Interval.hull(self.ranges)
+        exact = function(_real(np.arange(span.low, span.high + 1), self.tensor))
         values = (quantize(exact, format) * 2.0**format.frac).astype(np.int64)
         # Inputs past either end take the entry there, so flat ends need no entries.
         steps = np.flatnonzero(np.diff(values))
         start, stop = (int(steps[0]), int(steps[-1]) + 2) if len(steps) else (0, 1)
-        self._emit(Table(layer.name, values[start:stop], span.low + start, format))
+        self._emit(Table(name, values[start:stop], span.low + start, format))
         self.is_sum = False
 
     def _table_input(self, function: Callable[[Reals], Reals]) -> Format:
         values = self._values()
-        if self.x is None:
+        if self.bounded:
             values = np.linspace(values.min(), values.max(), _GRID)
-        bits = min(self.bits, _TABLE_BITS)
-        return closest_format(values, bits=bits, worst_case=self.x is None, through=function)
+        bits = min(self.bits, _WIDE_TABLE_BITS if self.headroom else _TABLE_BITS)
+        return closest_format(values, bits=bits, worst_case=self.bounded, through=function)
 
 
 def _real(integers: ArrayLike, tensor: Tensor) -> Reals:
     values: Reals = np.ldexp(np.asarray(integers, float), -tensor.frac)
     return values
-
-
-def _integer_weights(weights: Reals, *, bits: int) -> tuple[Ints, Reals, int | None]:
-    """The integers that multiply, each column's scale, and `weight_frac`."""
-    if ternary := split_ternary(weights):
-        return *ternary, None
-    top = (1 << (bits - 1)) - 1
-    peak = np.abs(weights).max(axis=0)
-    integers = np.round(weights / np.where(peak > 0, peak, 1.0) * top).astype(np.int64)
-    return integers, peak * (top + 1) / top, bits - 1

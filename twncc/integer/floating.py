@@ -50,11 +50,14 @@ class Function:
 
 @dataclass(frozen=True, eq=False)
 class Quantizer:
-    """Rounds and saturates as an `affine` layer does, to a format that calibration must keep."""
+    """Rounds and saturates as an `affine` layer does, to a format that calibration must keep.
+
+    "even" is "nearest" but for exact halves, which go to the even neighbour.
+    """
 
     name: str
     format: Format
-    rounding: Literal["floor", "nearest"] = "nearest"
+    rounding: Literal["floor", "nearest", "even"] = "nearest"
 
 
 RealLayer = RealConv | RealDense | Scale | Function | Quantizer | Relu | MaxPool
@@ -95,8 +98,9 @@ def split_ternary(weights: Reals) -> tuple[Ints, Reals] | None:
 
 
 def quantize(x: Reals, format: Format, rounding: str = "nearest") -> Reals:
-    """The value in `format` that the hardware gives for `x`. Halves round up."""
-    steps = np.floor(x * 2.0**format.frac + (0.5 if rounding == "nearest" else 0.0))
+    """The value in `format` that a `Quantizer` gives for `x`."""
+    steps = x * 2.0**format.frac + (0.5 if rounding == "nearest" else 0.0)
+    steps = np.rint(steps) if rounding == "even" else np.floor(steps)
     clipped: Reals = np.clip(steps, format.interval.low, format.interval.high)
     return clipped * 2.0**-format.frac
 

@@ -1,17 +1,18 @@
-"""Choosing the fixed-point format of a tensor, and the precision of an affine's coefficients."""
+"""Choosing the fixed-point format of a tensor, and the precision of coefficients and weights."""
 
 from collections.abc import Callable
 from math import ceil, log2
 
 import numpy as np
 
-from twncc.fixed import Format, Reals
-from twncc.integer.floating import quantize
+from twncc.fixed import Format, Ints, Reals
+from twncc.integer.floating import quantize, split_ternary
 
 # How many times the range may be halved, at the price of saturation, for finer steps.
 _HALVINGS = 16
 _SAMPLES = 1 << 17
 _FINEST = 40
+_WHOLE = 1 << 16
 
 
 def covering_format(values: Reals, *, bits: int) -> Format:
@@ -67,3 +68,20 @@ def round_coefficients(
             break
     # Adding zero turns -0.0 into 0.0.
     return new_a + 0.0, new_b + 0.0, frac
+
+
+def integer_weights(weights: Reals, *, bits: int) -> tuple[Ints, Reals, int | None]:
+    """The integers that multiply, each column's scale, and `weight_frac`."""
+    if ternary := split_ternary(weights):
+        return *ternary, None
+    if is_whole(weights):
+        return weights.astype(np.int64), np.ones(weights.shape[1]), 0
+    top = (1 << (bits - 1)) - 1
+    peak = np.abs(weights).max(axis=0)
+    integers = np.round(weights / np.where(peak > 0, peak, 1.0) * top).astype(np.int64)
+    return integers, peak * (top + 1) / top, bits - 1
+
+
+def is_whole(weights: Reals) -> bool:
+    """Whether `weights` are small integers already, and so can be kept exactly."""
+    return bool(np.abs(weights).max() <= _WHOLE and np.array_equal(weights, np.rint(weights)))

@@ -1,148 +1,198 @@
-"""Reading a Keras model as a chain of real-valued layers."""
+"""Reading Keras layers as a chain of real-valued layers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
 from keras import layers
+from scipy.special import log_softmax, softmax
 
 from twncc.errors import TwnccError
 from twncc.fixed import Reals
-from twncc.integer.floating import (
-    Chain,
-    Function,
-    Quantizer,
-    RealConv,
-    RealDense,
-    RealLayer,
-    Scale,
-    batch_norm,
-)
-from twncc.network.layers import MaxPool, Relu
+from twncc.integer.builder import ChainBuilder, Outline
+from twncc.integer.floating import Chain, Function, Quantizer, batch_norm
+from twncc.network.check import within
+from twncc.network.layers import Axis, Relu
 from twncc.progress import log
-from twncc.train.layers import QuantizedReLU, Ternary
+from twncc.train.layers import QuantizedReLU, Ternary, TernaryConv1D, TernaryConv2D, TernaryDense
 
-_CONVOLUTIONS = (layers.Conv1D, layers.Conv2D)
-# These change nothing once training is over. A dense layer flattens its input itself.
+_CONVOLUTIONS = (layers.Conv1D, layers.Conv2D, TernaryConv1D, TernaryConv2D)
+_DENSE = (layers.Dense, TernaryDense)
+_POOLS = (layers.MaxPooling1D, layers.MaxPooling2D)
+_SCALES = (layers.BatchNormalization, layers.Normalization, layers.Rescaling)
+_MOVES = (layers.Flatten, layers.Permute, layers.Reshape)
+ACTIVATION_LAYERS = (
+    layers.Activation,
+    layers.ELU,
+    layers.LeakyReLU,
+    layers.ReLU,
+    layers.Softmax,
+    QuantizedReLU,
+)
+# These change nothing once training is over.
 _PASSIVE = (
+    layers.ActivityRegularization,
+    layers.AlphaDropout,
     layers.Dropout,
-    layers.Flatten,
     layers.GaussianDropout,
     layers.GaussianNoise,
     layers.Identity,
     layers.InputLayer,
+    layers.SpatialDropout1D,
+    layers.SpatialDropout2D,
 )
-_ELEMENT_WISE = {
-    "celu", "elu", "exponential", "gelu", "hard_shrink", "hard_sigmoid", "hard_silu", "hard_tanh",
-    "leaky_relu", "log_sigmoid", "mish", "relu6", "selu", "sigmoid", "silu", "soft_shrink",
-    "softplus", "softsign", "sparse_plus", "sparse_sigmoid", "squareplus", "tanh", "tanh_shrink",
-}  # fmt: skip
+SUPPORTED = (*_CONVOLUTIONS, *_DENSE, *_POOLS, *_SCALES, *_MOVES, *ACTIVATION_LAYERS, *_PASSIVE)
+
+_SOFTMAXES = {"softmax": softmax, "log_softmax": log_softmax}
+_ELEMENT_WISE = (
+    "celu", "elu", "exponential", "gelu", "hard_shrink", "hard_sigmoid", "hard_silu", "hard_swish",
+    "hard_tanh", "leaky_relu", "log_sigmoid", "mish", "relu6", "selu", "sigmoid", "silu",
+    "soft_shrink", "softplus", "softsign", "sparse_plus", "sparse_sigmoid", "squareplus", "swish",
+    "tanh", "tanh_shrink",
+)  # fmt: skip
+ACTIVATIONS = ("linear", "relu", *_ELEMENT_WISE, *_SOFTMAXES)
 
 
 def to_chain(model: Any, *, name: str) -> Chain:
-    """The chain that computes what `model` does, but for a final softmax.
-
-    `model.layers` must be in order and have no branch. The last real layer made from a Keras
-    layer takes its name, unless that holds weights: then its bias and activation add a suffix.
-    """
-    shape = tuple(model.inputs[0].shape[1:])
-    if None in shape or not 1 <= len(shape) <= 3:
-        raise TwnccError(f"the model's input has shape {shape}; it needs 1 to 3 fixed sizes")
-    active = [layer for layer in model.layers if not isinstance(layer, _PASSIVE)]
-    real: list[RealLayer] = []
-    channels = shape[-1]
-    for layer in model.layers:
-        if getattr(layer, "data_format", "channels_last") != "channels_last":
-            raise _refusal(layer, "is channels_first; only channels_last is supported")
-        if isinstance(layer, _PASSIVE):
-            continue
-        for made in _convert(layer, last=layer is active[-1]):
-            if isinstance(made, RealConv | RealDense):
-                channels = made.weights.shape[1]
-            if isinstance(made, Scale) and {np.size(made.a), np.size(made.b)} - {1, channels}:
-                raise _refusal(layer, "has values for each position; only per channel is supported")
-            real.append(made)
-    return Chain(name, shape, tuple(real))
+    """The chain that computes what a Sequential model does, but for a final softmax."""
+    return to_outline(model.layers, shape=model.inputs[0].shape[1:], name=name).chain
 
 
-def _convert(layer: Any, *, last: bool) -> Iterator[RealLayer]:
-    name = layer.name
-    if isinstance(layer, (*_CONVOLUTIONS, layers.Dense)):
-        yield _product(layer)
-        if layer.use_bias:
-            yield Scale(f"{name}_bias", b=_array(layer.bias))
-        yield from _activation(layer, f"{name}_activation", last=last)
-    elif isinstance(layer, layers.BatchNormalization):
-        if layer.axis not in (-1, len(layer.input.shape) - 1):
-            raise _refusal(layer, f"normalises axis {layer.axis}; only the last is supported")
-        yield batch_norm(
-            name,
-            mean=_array(layer.moving_mean),
-            variance=_array(layer.moving_variance),
-            epsilon=layer.epsilon,
-            gamma=_array(layer.gamma) if layer.scale else 1.0,
-            beta=_array(layer.beta) if layer.center else 0.0,
-        )
-    elif isinstance(layer, layers.Rescaling):
-        yield Scale(name, np.ravel(layer.scale).astype(float), np.ravel(layer.offset).astype(float))
-    elif isinstance(layer, (layers.MaxPooling1D, layers.MaxPooling2D)):
-        yield MaxPool(name, tuple(layer.pool_size), tuple(layer.strides), layer.padding)
-    elif isinstance(layer, QuantizedReLU):
-        yield Quantizer(name, layer.format)
-    elif isinstance(layer, layers.ReLU):
-        plain = layer.max_value is None and not layer.negative_slope and not layer.threshold
-        yield Relu(name) if plain else Function(name, _on_arrays(layer.call))
-    elif isinstance(layer, (layers.LeakyReLU, layers.ELU)):
-        yield Function(name, _on_arrays(layer.call))
-    elif isinstance(layer, layers.Activation):
-        yield from _activation(layer, name, last=last)
-    elif isinstance(layer, layers.Softmax):
-        _drop_softmax(layer, last=last)
-    else:
-        raise _refusal(layer, "is not supported")
+def to_outline(stack: Sequence[Any], *, shape: Sequence[int], name: str) -> Outline:
+    """Read layers that apply in turn to frames of `shape`. Each step's name is its layer's."""
+    builder = ChainBuilder(name, shape)
+    active = [layer for layer in stack if type(layer) not in (*_PASSIVE, *_MOVES)]
+    for layer in stack:
+        with within(f"layer {layer.name!r} ({type(layer).__name__})"):
+            dropped = _convert(layer, builder)
+            if dropped and layer is not active[-1]:
+                raise TwnccError("a softmax is supported only at the end")
+        if dropped:
+            log.info(
+                f"{layer.name}: the final softmax is left out; the largest output is the class"
+            )
+            builder.mark(layer.name, f"{type(layer).__name__}+{dropped}", _along_rows(dropped))
+        else:
+            builder.mark(layer.name, type(layer).__name__)
+    return builder.finish()
 
 
-def _product(layer: Any) -> RealConv | RealDense:
-    kernel = _array(layer.ternary_kernel if isinstance(layer, Ternary) else layer.kernel)
-    weights = kernel.reshape(-1, kernel.shape[-1])
+def _convert(layer: Any, builder: ChainBuilder) -> str | None:
+    """Add `layer`, and return the name of its softmax if it has one."""
+    # A subclass may compute anything, so types must match exactly.
+    if type(layer) not in SUPPORTED:
+        raise TwnccError("this kind of layer is not supported")
+    first = getattr(layer, "data_format", None) == "channels_first"
+    if isinstance(layer, (*_CONVOLUTIONS, *_DENSE)):
+        _product(layer, builder, channels_first=first)
+        return _activation(layer.activation, f"{layer.name}_activation", builder)
+    if isinstance(layer, ACTIVATION_LAYERS):
+        return _activation(layer, layer.name, builder)
+    if isinstance(layer, _POOLS):
+        builder.pool(layer.name, _axes(layer, layer.pool_size, builder), channels_first=first)
+    elif isinstance(layer, _SCALES):
+        _scale(layer, builder)
+    elif isinstance(layer, layers.Permute):
+        builder.order = builder.order.transpose([axis - 1 for axis in layer.dims])
+    elif isinstance(layer, layers.Reshape):
+        builder.order = builder.order.reshape(layer.target_shape)
+    elif isinstance(layer, layers.Flatten):
+        if first:  # Keras then moves the channels last before it flattens.
+            builder.settle(channels_first=True)
+            builder.order = np.moveaxis(builder.order, 0, -1)
+        builder.order = builder.order.ravel()
+    return None
+
+
+def _product(layer: Any, builder: ChainBuilder, *, channels_first: bool) -> None:
+    if layer.quantization_mode:
+        raise TwnccError(f"Keras's {layer.quantization_mode} quantisation is not supported")
+    kernel = as_reals(layer.ternary_kernel if isinstance(layer, Ternary) else layer.kernel)
     if isinstance(layer, layers.Dense):
-        if len(layer.input.shape) == 2:
-            return RealDense(layer.name, weights)
-        # Keras applies a dense layer at every position of an input that has not been flattened.
-        ones = (1,) * (len(layer.input.shape) - 2)
-        return RealConv(layer.name, weights, ones, ones)
-    if layer.groups != 1 or set(layer.dilation_rate) != {1} or layer.padding == "causal":
-        raise _refusal(layer, "uses groups, dilation or causal padding, which are not supported")
-    geometry = (tuple(layer.kernel_size), tuple(layer.strides), layer.padding)
-    return RealConv(layer.name, weights, *geometry)
+        builder.dense(layer.name, kernel)
+    elif layer.groups != 1 or set(layer.dilation_rate) != {1}:
+        raise TwnccError("groups and dilation are not supported")
+    else:
+        axes = _axes(layer, layer.kernel_size, builder)
+        builder.conv(layer.name, kernel, axes, channels_first=channels_first)
+    if layer.use_bias:
+        bias = _along(layer.bias, 0 if channels_first else -1, builder)
+        builder.scale(f"{layer.name}_bias", b=bias)
 
 
-def _activation(layer: Any, name: str, *, last: bool) -> Iterator[RealLayer]:
-    kind = getattr(layer.activation, "__name__", type(layer.activation).__name__)
+def _axes(layer: Any, window: Sequence[int], builder: ChainBuilder) -> list[Axis]:
+    shape = builder.order.shape
+    sizes = shape[1:] if layer.data_format == "channels_first" else shape[:-1]
+    along = zip(sizes, window, layer.strides, strict=True)
+    if layer.padding == "causal":
+        return [replace(Axis.of(*each, "same"), before=each[1] - 1) for each in along]
+    return [Axis.of(*each, layer.padding) for each in along]
+
+
+def _scale(layer: Any, builder: ChainBuilder) -> None:
+    if isinstance(layer, layers.Rescaling):
+        a, b = as_reals(layer.scale), as_reals(layer.offset)
+    elif isinstance(layer, layers.Normalization):
+        b, variance = as_reals(layer.mean), as_reals(layer.variance)
+        a = np.maximum(np.sqrt(variance), keras.config.epsilon())
+        a, b = (a, b) if layer.invert else (1 / a, -b / a)
+    else:
+        axis = layer.axis % (builder.order.ndim + 1) - 1
+        if axis == 0 and builder.order.ndim > 1:
+            builder.settle(channels_first=True)
+        folded = batch_norm(
+            layer.name,
+            mean=as_reals(layer.moving_mean),
+            variance=as_reals(layer.moving_variance),
+            epsilon=layer.epsilon,
+            gamma=as_reals(layer.gamma) if layer.scale else 1.0,
+            beta=as_reals(layer.beta) if layer.center else 0.0,
+        )
+        a, b = _along(folded.a, axis, builder), _along(folded.b, axis, builder)
+    builder.scale(layer.name, a, b)
+
+
+def _along(values: Any, axis: int, builder: ChainBuilder) -> Reals:
+    shape = [1] * builder.order.ndim
+    shape[axis] = -1
+    return as_reals(values).reshape(shape)
+
+
+def _activation(activation: Any, name: str, builder: ChainBuilder) -> str | None:
+    """Add an activation, a function or a layer, or return its name if it is a softmax."""
+    if type(activation) is layers.Activation:
+        return _activation(activation.activation, name, builder)
+    kind = _kind(activation)
+    if kind in _SOFTMAXES:
+        return kind
     if kind == "relu":
-        yield Relu(name)
-    elif kind in _ELEMENT_WISE:
-        yield Function(name, _on_arrays(layer.activation))
-    elif kind in ("softmax", "log_softmax"):
-        _drop_softmax(layer, last=last)
+        builder.add(Relu(name))
+    elif isinstance(activation, QuantizedReLU):
+        builder.add(Quantizer(name, activation.format))
     elif kind != "linear":
-        raise _refusal(layer, f"has the activation {kind!r}, which is not supported")
+        function = getattr(activation, "call", activation)
+        builder.add(Function(name, lambda x: as_reals(function(x.astype(np.float32)))))
+    return None
 
 
-def _drop_softmax(layer: Any, *, last: bool) -> None:
-    if not last:
-        raise _refusal(layer, "has a softmax, which is supported only at the end")
-    log.info(f"{layer.name}: the final softmax is left out; the largest output is still the class")
+def _kind(activation: Any) -> str:
+    if type(activation) is layers.ReLU:
+        plain = not (activation.negative_slope or activation.threshold)
+        return "relu" if plain and activation.max_value is None else "other"
+    if type(activation) in ACTIVATION_LAYERS:
+        return "softmax" if isinstance(activation, layers.Softmax) else "other"
+    for name in ACTIVATIONS:
+        if activation is getattr(keras.activations, name):
+            return name
+    name = getattr(activation, "__name__", type(activation).__name__)
+    raise TwnccError(f"the activation {name!r} is not supported")
 
 
-def _on_arrays(function: Callable[[Any], Any]) -> Callable[[Reals], Reals]:
-    return lambda x: _array(function(keras.ops.convert_to_tensor(x, "float32")))
+def _along_rows(kind: str) -> Callable[[Reals], Reals]:
+    return lambda x: np.asarray(_SOFTMAXES[kind](x, axis=-1))
 
 
-def _array(tensor: Any) -> Reals:
+def as_reals(tensor: Any) -> Reals:
     return np.asarray(keras.ops.convert_to_numpy(tensor), float)
-
-
-def _refusal(layer: Any, reason: str) -> TwnccError:
-    return TwnccError(f"layer {layer.name!r} ({type(layer).__name__}) {reason}")

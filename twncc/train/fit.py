@@ -1,5 +1,6 @@
 """The training loop, for any Keras classifier."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -16,6 +17,13 @@ from twncc.train.schema import Recipe
 
 _SETTLING_STEPS = 40
 
+Loss = Callable[[Any, Any, Any], Any]
+"""Takes a batch's frames, its labels and the model's outputs."""
+
+
+def cross_entropy(frames: Any, labels: Any, scores: Any) -> Any:
+    return keras.losses.sparse_categorical_crossentropy(labels, scores, from_logits=True)
+
 
 def fit(
     model: Any,
@@ -23,7 +31,7 @@ def fit(
     recipe: Recipe,
     *,
     seed: int = 0,
-    from_logits: bool = True,
+    loss: Loss = cross_entropy,
     progress: Progress = silent,
 ) -> None:
     """Train `model` in place on raw labelled frames: Adam, with cosine decay to zero.
@@ -42,10 +50,10 @@ def fit(
     )
     optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
     optimizer.build(model.trainable_variables)
-    step = _step(model, optimizer, shape=shape, from_logits=from_logits)
+    step = _step(model, optimizer, shape=shape, measure=loss)
     checkpoint = Checkpoint(
         [*model.variables, *optimizer.variables],
-        settings=(_describe(model), fingerprint(data), recipe, seed),
+        settings=(_describe(model), fingerprint(data), recipe, seed, loss.__name__),
     )
     start = checkpoint.restore()
     if start:
@@ -53,8 +61,7 @@ def fit(
     for epoch in range(start, recipe.epochs):
         random = np.random.default_rng([seed, epoch])
         for index, (x, y) in enumerate(batches(data, recipe, shape=shape, random=random)):
-            loss = float(step(x, y))
-            if not np.isfinite(loss):
+            if not np.isfinite(float(step(x, y))):
                 checkpoint.remove()
                 raise TwnccError(
                     f"training diverged in epoch {epoch + 1}; lower the learning_rate, "
@@ -80,11 +87,10 @@ def predict_classes(model: Any, data: Split) -> Ints:
     return np.concatenate([np.argmax(each, axis=-1) for each in scores])
 
 
-def _step(model: Any, optimizer: Any, *, shape: tuple[int, ...], from_logits: bool) -> Any:
+def _step(model: Any, optimizer: Any, *, shape: tuple[int, ...], measure: Loss) -> Any:
     def step(x: Any, y: Any) -> Any:
         with tf.GradientTape() as tape:
-            scores = model(x, training=True)
-            losses = keras.losses.sparse_categorical_crossentropy(y, scores, from_logits)
+            losses = measure(x, y, model(x, training=True))
             loss = tf.add_n([tf.reduce_mean(losses), *model.losses])
         optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
         return loss

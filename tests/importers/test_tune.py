@@ -1,0 +1,98 @@
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+import twncc
+from tests.importers.models import Graph, assert_close
+from tests.train.toy import contents, stripes, write_toy
+from twncc.datasets.load import Split
+from twncc.importers.read import read_file
+from twncc.importers.tune import _Twin
+from twncc.network.layers import Weighted
+from twncc.progress import silent
+from twncc.train.export import as_reals
+from twncc.train.fit import fit
+from twncc.train.schema import Recipe
+
+
+@pytest.fixture(scope="module")
+def model():
+    """A float classifier of stripes, for pixels divided by 255."""
+    keras.utils.set_random_seed(0)
+    stack = [
+        layers.Conv2D(4, 3, padding="same", activation="relu", name="conv"),
+        layers.MaxPooling2D(),
+        layers.Flatten(),
+        layers.Dense(8, "tanh", name="hidden"),
+        layers.Dense(4, name="out"),
+    ]
+    model = keras.Sequential([keras.Input((8, 8, 1)), *stack])
+    x, y = stripes(300, seed=0)
+    fit(model, Split(x / 255, y), Recipe(epochs=8, batch_size=32, learning_rate=0.02))
+    return model
+
+
+def test_fine_tuning_wins_back_what_ternarising_lost(model, tmp_path, caplog):
+    before = [weight.copy() for weight in model.get_weights()]
+    options = {"data": write_toy(tmp_path)["data"], "scale": 1 / 255, "nu": 1.5}
+    rough = twncc.import_model(model, tmp_path / "rough", epochs=0, **options)
+    assert "conv, hidden, out are ternarised with no fine-tuning" in caplog.text
+    tuned = twncc.import_model(model, tmp_path / "tuned", epochs=20, **options)
+    assert tuned.source_accuracy > 0.97 and tuned.accuracy > 0.97 > rough.accuracy + 0.1
+    assert tuned.accuracy == twncc.run(tuned.path, options["data"]).accuracy
+    assert all(x.weight_frac is None for x in tuned.network.layers if isinstance(x, Weighted))
+    assert tuned.layers[-1].rounding_error < 0.03 < tuned.layers[-1].error
+    assert all(map(np.array_equal, before, model.get_weights()))
+
+
+def test_the_test_split_has_no_say_in_the_network(model, tmp_path):
+    for seed in (1, 2):
+        data = write_toy(tmp_path, test_seed=seed)["data"]
+        twncc.import_model(model, tmp_path / str(seed), data=data, scale=1 / 255, epochs=1)
+    assert contents(tmp_path / "1") == contents(tmp_path / "2")
+
+
+def test_a_forgotten_scale_is_noticed(tmp_path, caplog):
+    # A bright stripe is the only one above a half, but every raw pixel is.
+    weights = np.repeat(np.eye(4), 16, axis=0) / 16
+    names = np.array(["hard_sigmoid"], "S")
+    np.savez(tmp_path / "m.npz", weights * 10, np.full(4, -5.0), activations=names)
+    twncc.import_model(tmp_path / "m.npz", tmp_path, data=write_toy(tmp_path)["data"])
+    assert "pass --scale 1/255" in caplog.text
+
+
+def test_a_kept_layer_gets_eight_bits(model, tmp_path):
+    result = twncc.import_model(model, tmp_path, keep_float=["conv", "out"])
+    assert [x.weights for x in result.layers if x.weights] == ["8-bit", "ternarised", "8-bit"]
+    assert result.layers[0].error < 0.01
+    with pytest.raises(twncc.TwnccError, match=r"'con' names no layer.*conv, hidden, out"):
+        twncc.import_model(model, tmp_path, keep_float=["con"], force=True)
+
+
+def test_without_labels_it_imitates_the_source_and_leaves_ternary_layers_alone(tmp_path):
+    random = np.random.default_rng(0)
+    signs, floats = random.integers(-1, 2, (3, 32)), random.normal(0, 0.4, (32, 1))
+    parts = (0.5 * signs, random.normal(size=32), floats, np.zeros(1))
+    np.savez(tmp_path / "m.npz", *parts, activations=np.array(["tanh", "sigmoid"], "S"))
+    np.savez(tmp_path / "data.npz", x=random.uniform(0, 4, (800, 3)))
+    options = {"data": tmp_path / "data.npz", "mean": [1, 2, 3], "channel_order": "bgr"}
+    rough, tuned = (
+        twncc.import_model(tmp_path / "m.npz", tmp_path, epochs=epochs, force=True, **options)
+        for epochs in (0, 20)
+    )
+    assert tuned.layers[-1].error < min(rough.layers[-1].error / 2, 0.1)
+    assert np.array_equal(tuned.network.layers[0].weights, signs)
+    assert tuned.agreement is None
+
+
+def test_the_keras_twin_of_a_chain_computes_the_same(tmp_path):
+    g = Graph(3, 6, 6).quant(1 / 8, 4)
+    g.then("Conv", g.weights(4, 3, 3, 3), pads=[1] * 4, strides=[2, 2]).norm(4).then("Elu")
+    g.then("MaxPool", kernel_shape=[2, 2]).then("Relu").then("Flatten")
+    g.then("MatMul", g.weights(16, 3))
+    chain = read_file(g.save(tmp_path), progress=silent).outline.chain
+    frames = g.random.uniform(-1, 1, (20, 6, 6, 3))
+    twin = _Twin(chain, frames, reverse=True, floats=(), nu=0.7)
+    expected = g.execute(np.moveaxis(frames[..., ::-1], -1, 1))
+    assert_close(as_reals(twin.model(frames)), expected, within=1e-3)

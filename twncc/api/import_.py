@@ -1,0 +1,219 @@
+"""Turning a user's trained model into a network."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from math import isfinite
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from twncc.api.train import check_seed
+from twncc.datasets.load import Split, load_dataset
+from twncc.errors import TwnccError
+from twncc.files import PathLike
+from twncc.fixed import Format, Reals
+from twncc.importers import host
+from twncc.importers.compare import ImportedLayer, compare
+from twncc.importers.read import load_tensorflow, read_file, read_live
+from twncc.importers.scores import learns_labels, score, warn_of_scale
+from twncc.importers.ternary import ternarize, treatments
+from twncc.integer.calibrate import calibrate
+from twncc.integer.floating import Chain
+from twncc.network.layers import Input, Network
+from twncc.network.save import refuse_overwrite, save_network
+from twncc.progress import Progress, log, silent
+from twncc.train.batches import sample
+
+# Without data, formats hold this many times the spread that noise gives.
+_HEADROOM = 4
+_FAR = 0.1
+# Measured by benchmarks/importing.py.
+_COST = "a small MNIST network falls from 98.3% to 85.4%, and is back at 97.8% when tuned"
+
+
+@dataclass(frozen=True, eq=False)
+class ImportResult:
+    """The network, the path of its network.toml, and how it compares with the source model.
+
+    The scores are over `frames` held-out frames, or random ones if `random` is set. `agreement`
+    is the share that get the source's class; it is None for a model with one output. `accuracy`
+    is that of the integer model; it and `source_accuracy` are None without labels. Raw values
+    outside `input_range` saturate.
+    """
+
+    network: Network
+    path: Path
+    layers: tuple[ImportedLayer, ...]
+    input_range: tuple[float, float]
+    fine_tuned: bool
+    frames: int
+    random: bool
+    agreement: float | None
+    accuracy: float | None
+    source_accuracy: float | None
+
+
+def import_model(
+    model: Any,
+    output: PathLike = ".",
+    *,
+    data: PathLike | None = None,
+    mean: float | Sequence[float] = 0.0,
+    scale: float | Sequence[float] = 1.0,
+    channel_order: Literal["rgb", "bgr"] = "rgb",
+    input_range: tuple[float, float] | None = None,
+    nu: float = 0.7,
+    keep_float: Collection[str] = (),
+    act_bits: int | None = None,
+    epochs: int = 10,
+    seed: int = 0,
+    force: bool = False,
+    progress: Progress = silent,
+) -> ImportResult:
+    """Turn a model into a network, write it into the folder `output`, and compare the two.
+
+    `model` is a Keras model, which is left as it is, or the path of a .keras, .h5, .onnx or
+    simd_neuralnet .npz file. The model takes `(x - mean) * scale` of a raw frame `x`, whose
+    channels are first reversed if `channel_order` is "bgr"; the network takes `x` itself.
+
+    Ternary weights are kept. Float ones are ternarised with the threshold `nu * mean|w|`, but
+    for the layers named in `keep_float`, and then fine-tuned for `epochs` passes over the
+    training split of `data`. That split also sets the formats of activations, which get
+    `act_bits` bits (8). Without data they get 16, for raw values in `input_range`.
+
+    An existing network is refused before the work starts, unless `force` is set.
+    """
+    refuse_overwrite(output, force=force)
+    check_seed(seed)
+    _check_options(data=data, input_range=input_range, nu=nu, act_bits=act_bits, epochs=epochs)
+    named = isinstance(model, str | os.PathLike)
+    source = read_file(Path(model), progress=progress) if named else read_live(model)
+    original = source.outline.chain
+    given = Input(
+        original.shape, Format(8, 0, True), _numbers(mean), _numbers(scale), channel_order
+    )
+    host.check_conversion(given)
+    chain = host.with_conversion(original, given)
+    keep = [keep_float] if isinstance(keep_float, str) else keep_float
+    treated = treatments(source.outline, keep=keep)
+    floats = [name for name, treatment in treated.items() if treatment == "ternarised"]
+    for name in (name for name, treatment in treated.items() if treatment == "integer"):
+        log.warning(
+            f"{name}: its weights are integers but not ternary; they are kept, at more area"
+        )
+
+    fixed = host.own_range(chain)
+    span = fixed or input_range or host.assumed_range(chain)
+    if data is None:
+        if not fixed:
+            log.info(
+                f"with no data, formats are chosen for raw values from {span[0]:.4g} to "
+                f"{span[1]:.4g}{'' if input_range else ' (--input-range sets this)'}; "
+                "with --data they can be half as wide"
+            )
+        train, test = (Split(host.noise(chain.shape, span, seed=each), None) for each in (0, 1))
+        frames = np.asarray(train.x)
+    else:
+        dataset = load_dataset(data, training=True, labelled=False, shape=chain.shape)
+        assert dataset.train is not None
+        train, test = dataset.train, dataset.test
+        frames = sample(train, shape=chain.shape)
+        warn_of_scale(original, train, frames, given=given)
+    trial = sample(test, shape=chain.shape)
+
+    reverse = channel_order == "bgr"
+    tuned = bool(floats and data is not None and epochs)
+    if tuned:
+        _refuse_stray_files(Path(output), chain, force=force)
+        settings = {"reverse": reverse, "nu": nu, "epochs": epochs, "seed": seed}
+        chain = _fine_tune(chain, floats, train, frames=frames, progress=progress, **settings)
+    elif floats:
+        chain = ternarize(chain, floats, nu=nu)
+        log.warning(
+            f"the float weights of {', '.join(floats)} are ternarised with no fine-tuning, "
+            f"which costs accuracy: {_COST}" + ("; pass --data" if data is None else "")
+        )
+
+    calibrated = calibrate(
+        chain,
+        frames[..., ::-1] if reverse else frames,
+        input_range=span,
+        headroom=_HEADROOM if data is None else None,
+        bits=act_bits,
+        precision=source.precision,
+    )
+    network = replace(calibrated.network, input=host.tidy(calibrated.network.input, given))
+    calibrated = replace(calibrated, network=network)
+    layers = compare(source, chain, calibrated, trial, given=given, treatments=treated)
+    scores = score(network, original, test, given=given, progress=progress)
+    _warn_of_losses(layers, random=data is None)
+    return ImportResult(
+        network,
+        save_network(network, output, force=force),
+        layers,
+        host.representable(network.input),
+        tuned,
+        len(test),
+        data is None,
+        scores.agreement,
+        scores.accuracy,
+        scores.source_accuracy,
+    )
+
+
+def _check_options(
+    *,
+    data: PathLike | None,
+    input_range: tuple[float, float] | None,
+    nu: float,
+    act_bits: int | None,
+    epochs: int,
+) -> None:
+    if not (isfinite(nu) and nu >= 0):
+        raise TwnccError(f"nu is {nu}; it must be zero or more")
+    if act_bits is not None and not 2 <= act_bits <= 16:
+        raise TwnccError(f"act_bits is {act_bits}; it must be from 2 to 16")
+    if epochs < 0:
+        raise TwnccError(f"epochs is {epochs}; it must be zero or more")
+    if input_range is not None:
+        low, high = input_range
+        if not (low < high and isfinite(high - low)):
+            raise TwnccError(f"the input range is {low} to {high}; it must be finite and rising")
+        if data is not None:
+            raise TwnccError("the data sets the input range; give --input-range only without it")
+
+
+def _numbers(values: float | Sequence[float]) -> float | tuple[float, ...]:
+    numbers = np.ravel(values).astype(float).tolist()
+    return float(numbers[0]) if len(numbers) == 1 else tuple(numbers)
+
+
+def _refuse_stray_files(folder: Path, chain: Chain, *, force: bool) -> None:
+    """Saving would refuse these too, but only after the fine-tuning."""
+    present = set() if force else {path.stem for path in folder.glob("*.csv")}
+    for name in sorted(present & {layer.name for layer in chain.layers}):
+        raise TwnccError(f"{folder / name}.csv exists; pass --force to replace it")
+
+
+def _fine_tune(
+    chain: Chain, floats: list[str], data: Split, *, frames: Reals, progress: Progress, **rest: Any
+) -> Chain:
+    load_tensorflow(progress)
+    from twncc.importers.tune import fine_tune
+
+    if not learns_labels(chain, data):
+        why = "has no labels" if data.y is None else "has labels that do not suit the outputs"
+        log.info(f"{data.source} {why}, so fine-tuning imitates the source model's outputs")
+        data = replace(data, y=None)
+    return fine_tune(chain, floats, data, frames=frames, progress=progress, **rest)
+
+
+def _warn_of_losses(layers: Sequence[ImportedLayer], *, random: bool) -> None:
+    for layer in layers:
+        if layer.weights == "ternarised" and layer.sparsity == 1:
+            log.warning(f"{layer.name} has no weight left; lower nu")
+    if (error := layers[-1].rounding_error or 0) > _FAR:
+        advice = "pass --data or --input-range" if random else "try more --act-bits"
+        log.warning(f"rounding alone moves the output by {error:.0%}; {advice}")

@@ -1,0 +1,146 @@
+"""`twncc import`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from twncc.cli.console import Outcome, reported, table
+from twncc.errors import TwnccError
+
+if TYPE_CHECKING:
+    from twncc.api.import_ import ImportResult
+
+
+@click.command("import")
+@click.argument("model", type=click.Path())
+@click.option(
+    "--data",
+    metavar="NAME|PATH",
+    help="Raw frames to calibrate and fine-tune on: an npz or HDF5 file, a folder of IDX files "
+    "or images, or a name such as mnist5k.",
+)
+@click.option(
+    "--mean",
+    default="0",
+    metavar="X[,X...]",
+    help="The model takes (frame - mean) * scale. One number, or one per channel.",
+)
+@click.option("--scale", default="1", metavar="X[,X...]", help="As --mean; 1/255 is a number too.")
+@click.option(
+    "--channel-order",
+    type=click.Choice(["rgb", "bgr"], case_sensitive=False),
+    default="rgb",
+    help="The model's order. With bgr, the host reverses each RGB frame's channels first.",
+)
+@click.option(
+    "--input-range",
+    type=(float, float),
+    metavar="LOW HIGH",
+    help="The values of raw frames, where there is no --data to show them.",
+)
+@click.option(
+    "--nu",
+    default=0.7,
+    show_default=True,
+    help="Float weights below nu * mean|w| become zero, so a larger nu gives fewer adders.",
+)
+@click.option(
+    "--keep-float",
+    multiple=True,
+    metavar="LAYER",
+    help="Give this layer 8-bit weights and do not ternarise it. May be repeated.",
+)
+@click.option(
+    "--act-bits",
+    type=int,
+    metavar="2..16",
+    help="The width of activations that the model leaves open.  [default: 8, or 16 without --data]",
+)
+@click.option("--epochs", default=10, show_default=True, help="Passes of fine-tuning.")
+@click.option("--seed", default=0, help="The same seed gives the same files.")
+@click.option("-o", "--output", default=".", metavar="DIR", help="Where to write the network.")
+@click.option("--force", is_flag=True, help="Replace a network that is already there.")
+@reported
+def command(mean: str, scale: str, **options: Any) -> Outcome:
+    """Turn a Keras, QONNX or simd_neuralnet model into a network.
+
+    MODEL is a .keras, .h5, .onnx or .npz file. Ternary weights are kept; float ones are
+    ternarised, and fine-tuned on --data. No code in the file is run.
+    """
+    from twncc.api.import_ import import_model
+
+    result = import_model(
+        mean=_numbers(mean, "--mean"), scale=_numbers(scale, "--scale"), **options
+    )
+    input = result.network.input
+    data = {key: value for key, value in vars(result).items() if key != "path"} | {
+        "network": result.path,
+        "input": asdict(input),
+        "layers": [asdict(layer) for layer in result.layers],
+    }
+    lines = [_layers(result), *_input(result, bare=(mean, scale) == ("0", "1")), *_scores(result)]
+    return Outcome(data, "\n".join([*lines, f"Wrote {result.path}"]))
+
+
+def _numbers(text: str, flag: str) -> list[float]:
+    numbers = []
+    for word in text.strip("[]() ").replace(",", " ").replace(" / ", "/").split() or [""]:
+        top, slash, bottom = word.partition("/")
+        try:
+            numbers.append(float(top) / float(bottom if slash else 1))
+        except (ValueError, ZeroDivisionError):
+            raise TwnccError(
+                f"{flag} is {text!r}; give a number such as 0.5 or 1/255, "
+                "or one per channel with commas between"
+            ) from None
+    return numbers
+
+
+def _layers(result: "ImportResult") -> str:
+    def shown(value: float | None, style: str) -> str | None:
+        return None if value is None else format(value, style)
+
+    header = ["layer", "kind", "weights", "zeros", "format", "largest diff", "rms diff"]
+    if any(layer.weights == "ternarised" for layer in result.layers):
+        header.append("from rounding")
+    rows = (
+        (
+            layer.name if layer.name.isprintable() else repr(layer.name),
+            layer.kind,
+            layer.weights,
+            shown(layer.sparsity, ".1%"),
+            layer.format,
+            shown(layer.largest, ".3g"),
+            shown(layer.error, ".2%"),
+            shown(layer.rounding_error, ".2%"),
+        )[: len(header)]
+        for layer in result.layers
+    )
+    return table(header, rows, left=3)
+
+
+def _input(result: "ImportResult", *, bare: bool) -> list[str]:
+    input, (low, high) = result.network.input, result.input_range
+    lines = [
+        f"Input: {list(input.shape)} as {input.format}, for values from {low:.4g} to {high:.4g}"
+    ]
+    if result.random and bare and high < 255:
+        lines.append(
+            "The network takes frames as the model does. To give it raw 0..255 pixels where the "
+            "model expects 0..1, import with --scale 1/255."
+        )
+    return lines
+
+
+def _scores(result: "ImportResult") -> list[str]:
+    frames = f"{result.frames:,} {'random' if result.random else 'held-out'} frames"
+    lines = []
+    if result.agreement is not None:
+        lines.append(f"Same class as the source model on {result.agreement:.2%} of {frames}")
+    if result.accuracy is not None:
+        lines.append(
+            f"Accuracy: source {result.source_accuracy:.2%}, integer {result.accuracy:.2%}"
+            + (" after fine-tuning" if result.fine_tuned else "")
+        )
+    return lines

@@ -1,0 +1,43 @@
+"""Element-wise functions in NumPy, under ONNX's names and with its attributes and defaults."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.special import expit, log_softmax, ndtr, softmax
+
+from twncc.fixed import Reals
+
+
+def _elu(x: Reals, alpha: float = 1.0) -> Reals:
+    return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))
+
+
+def _gelu(x: Reals, approximate: bytes = b"none") -> Reals:
+    if approximate == b"tanh":
+        return np.asarray(x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))))
+    return np.asarray(x * ndtr(x))
+
+
+FUNCTIONS: dict[str, Callable[..., Reals]] = {
+    "Abs": np.abs,
+    "Celu": lambda x, alpha=1.0: _elu(x / alpha) * alpha,
+    "Clip": lambda x, min=-np.inf, max=np.inf: np.clip(x, min, max),
+    "Elu": _elu,
+    "Exp": np.exp,
+    "Gelu": _gelu,
+    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: np.clip(alpha * x + beta, 0, 1),
+    "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    "LeakyRelu": lambda x, alpha=0.01: np.where(x < 0, alpha * x, x),
+    "Mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
+    "Selu": lambda x, alpha=1.6732632, gamma=1.0507010: gamma * _elu(x, alpha),
+    "Sigmoid": expit,
+    "Softplus": lambda x: np.logaddexp(0, x),
+    "Softsign": lambda x: x / (1 + np.abs(x)),
+    "Tanh": np.tanh,
+}
+
+SOFTMAXES: dict[str, Callable[..., Reals]] = {
+    "LogSoftmax": partial(log_softmax, axis=-1),
+    "Softmax": partial(softmax, axis=-1),
+}

@@ -1,0 +1,88 @@
+"""The host's side of an imported network: how frames are converted, and the values they take."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from twncc.errors import TwnccError
+from twncc.fixed import Reals
+from twncc.integer.calibrate import host_conversion
+from twncc.integer.floating import Chain, Quantizer, Scale
+from twncc.network.check import check_input
+from twncc.network.layers import Input
+
+_PIXELS = (0.0, 255.0)
+# How far from zero a model's input is taken to reach: four standard deviations.
+_REACH = 4.0
+_NOISE_VALUES = 1 << 19
+_PART_VALUES = 1 << 15
+
+
+def check_conversion(given: Input) -> None:
+    """`given` holds the user's mean, scale and channel order."""
+    if given.channel_order not in ("rgb", "bgr"):
+        raise TwnccError(f'channel_order is {given.channel_order!r}; it must be "rgb" or "bgr"')
+    check_input(given)
+    if np.min(given.scale) <= 0:
+        raise TwnccError("scale must be above zero")
+
+
+def with_conversion(chain: Chain, given: Input) -> Chain:
+    """`chain` for raw frames, once their channels are in the model's order."""
+    name, names = "input", {layer.name for layer in chain.layers}
+    while name in names:
+        name += "_"
+    scale = np.asarray(given.scale, float)
+    return replace(
+        chain, layers=(Scale(name, scale, -scale * np.asarray(given.mean)), *chain.layers)
+    )
+
+
+def own_range(chain: Chain) -> tuple[float, float] | None:
+    """The raw values that `chain` tells apart, if it begins with a quantiser of its own."""
+    input, taken = host_conversion(chain, None, input_range=_PIXELS, bits=16)
+    return representable(input) if isinstance(chain.layers[taken - 1], Quantizer) else None
+
+
+def assumed_range(chain: Chain) -> tuple[float, float]:
+    """The raw values that the conversion at the start of `chain` seems to be made for."""
+    input, _ = host_conversion(chain, None, input_range=_PIXELS, bits=16)
+    mean, scale = np.asarray(input.mean), np.asarray(input.scale)
+    shrinks, centres = (scale <= 1 / 32) & (mean >= 0), (scale <= 1) & (mean >= 32)
+    if np.all((scale >= 1 / 256) & (mean <= 255) & (shrinks | centres)):
+        return _PIXELS
+    return float(np.min(mean - _REACH / scale)), float(np.max(mean + _REACH / scale))
+
+
+def representable(input: Input) -> tuple[float, float]:
+    """The least and greatest raw values that the input format stands for."""
+    ends = np.ldexp([[input.format.interval.low], [input.format.interval.high]], -input.format.frac)
+    raw = ends / input.scale + input.mean
+    return float(raw.min()), float(raw.max())
+
+
+def noise(shape: Sequence[int], span: tuple[float, float], *, seed: int) -> Reals:
+    """Frames to stand in for data: fine and coarse, grey and two-level, sparse and dense."""
+    random = np.random.default_rng(seed)
+    frames = np.empty((min(max(_NOISE_VALUES // prod(shape), 2), 500), *shape))
+    for frame in frames:
+        grain = 1 << random.integers(3)
+        cells = (np.arange(size) // grain for size in shape[:-1])
+        frame[:] = random.random(shape)[np.ix_(*cells)] if shape[:-1] else random.random(shape)
+        if random.random() < 0.5:
+            frame[:] = frame < random.random()
+    return span[0] + frames * (span[1] - span[0])
+
+
+def parts(frames: Reals) -> list[Reals]:
+    """A few frames at a time: a convolution's windows can be a hundred times their size."""
+    return np.array_split(frames, min(-(-frames.size // _PART_VALUES), len(frames)))
+
+
+def tidy(input: Input, given: Input) -> Input:
+    """`input` with the user's channel order, and a mean that folding has not left a hair off."""
+    mean = np.vectorize(lambda value: float(f"{value:.13g}"))(input.mean).tolist()
+    mean = tuple(mean) if isinstance(mean, list) else mean
+    return replace(input, mean=mean, channel_order=given.channel_order)

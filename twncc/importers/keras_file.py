@@ -1,0 +1,62 @@
+"""Taking a .keras or .h5 file apart, without Keras: its configuration, and checked weights."""
+
+import json
+import shutil
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from twncc import limits
+from twncc.errors import TwnccError
+
+_WEIGHTS = "model.weights.h5"
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    """The model's `config`, the major `version` of the Keras that saved it, and its weights."""
+
+    config: dict[str, Any]
+    version: int
+    weights: Path
+
+
+def unpack(path: Path, scratch: Path) -> Unpacked:
+    """Read `path`. The weights go into `scratch`, under a name that tells Keras their kind."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            for name in ("config.json", "metadata.json", _WEIGHTS):
+                limit = limits.MODEL_BYTES if name == _WEIGHTS else limits.TOML_BYTES
+                size = archive.getinfo(name).file_size
+                limits.check(size, limit, what=f"the unpacked size in bytes of {name}")
+            config = archive.read("config.json")
+            version = json.loads(archive.read("metadata.json"))["keras_version"]
+            weights = Path(archive.extract(_WEIGHTS, scratch))
+    else:
+        weights = Path(shutil.copyfile(path, scratch / "model.h5"))
+        with h5py.File(weights, locking=False) as file:
+            config, version = file.attrs.get("model_config"), file.attrs.get("keras_version", "3")
+        if config is None:
+            raise TwnccError("it holds no model; save one with model.save(), not save_weights()")
+    _check_weights(weights)
+    version = version.decode() if isinstance(version, bytes) else version
+    return Unpacked(json.loads(config), int(version.partition(".")[0]), weights)
+
+
+def _check_weights(path: Path) -> None:
+    """HDF5 can point at other files, and declare far more than it stores."""
+    with h5py.File(path, locking=False) as file:
+        names: list[str] = []
+        file.visit_links(names.append)
+        total = 0
+        for name in names:
+            if not isinstance(file.get(name, getlink=True), h5py.HardLink):
+                raise TwnccError(f"{name!r} is a link, which is never followed")
+            if isinstance(array := file[name], h5py.Dataset):
+                if array.external or array.is_virtual:
+                    raise TwnccError(f"{name!r} is stored in another file, which is never read")
+                total += array.nbytes
+        limits.check(total, limits.MODEL_BYTES, what="the unpacked size in bytes of the weights")

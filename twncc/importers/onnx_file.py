@@ -1,0 +1,80 @@
+"""Loading an ONNX file: its graph, its one input and its constants."""
+
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import external_data_helper, numpy_helper
+
+from twncc import limits
+from twncc.datasets.split import Array
+from twncc.errors import TwnccError
+
+# Later versions only add types to the operators read here, and the runtime may not know them.
+_NEWEST_OPSET = 21
+
+
+@dataclass(frozen=True, eq=False)
+class OnnxFile:
+    """`example` is a batch of zeros for the input named `input`."""
+
+    graph: onnx.GraphProto
+    opset: int
+    constants: dict[str, Array]
+    input: str
+    example: Array
+
+
+def load_onnx(path: Path) -> OnnxFile:
+    model = onnx.load_model_from_string(path.read_bytes())
+    graph = model.graph
+    versions = [each.version for each in model.opset_import if each.domain in ("", "ai.onnx")]
+    if not (versions and graph.node):
+        raise TwnccError("it holds no ONNX graph")
+    limits.check(len(graph.node), 16 * limits.LAYERS, what="the number of nodes")
+    inline = [each.t for node in graph.node for each in node.attribute if each.HasField("t")]
+    tensors = [*graph.initializer, *inline]
+    values = sum(abs(prod(tensor.dims)) for tensor in tensors)
+    limits.check(values, 2 * limits.NETWORK_WEIGHTS, what="the number of values in its constants")
+    for tensor in filter(external_data_helper.uses_external_data, tensors):
+        _load_external(tensor, path)
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    inputs = [each for each in graph.input if each.name not in constants]
+    for what, ends in (("inputs", inputs), ("outputs", graph.output)):
+        if len(ends) != 1:
+            raise TwnccError(
+                f"the model has the {what} {[each.name for each in ends]}; "
+                "only a single chain of layers is supported"
+            )
+    opset = min(versions[0], _NEWEST_OPSET)
+    return OnnxFile(graph, opset, constants, inputs[0].name, _example(inputs[0]))
+
+
+def _load_external(tensor: onnx.TensorProto, model: Path) -> None:
+    """PyTorch saves weights beside a model, under its name. No other file is ever opened."""
+    for location in (entry.value for entry in tensor.external_data if entry.key == "location"):
+        path = model.parent / location
+        if path.name != location or not location.startswith(model.stem) or path.is_symlink():
+            raise TwnccError(
+                f"tensor {tensor.name!r} is stored in {location!r}; external data is read only "
+                f"from a file beside the model with a name such as {model.name}.data"
+            )
+        limits.check(path.stat().st_size, limits.MODEL_BYTES, what=f"the size in bytes of {path}")
+    external_data_helper.load_external_data_for_tensor(tensor, str(model.parent))
+    tensor.data_location = onnx.TensorProto.DEFAULT
+    del tensor.external_data[:]
+
+
+def _example(input: onnx.ValueInfoProto) -> Array:
+    kind = input.type.tensor_type
+    shape = [each.dim_value for each in kind.shape.dim]
+    if len(shape) < 2 or min(shape[1:]) < 1:
+        named = [each.dim_value or each.dim_param or None for each in kind.shape.dim]
+        raise TwnccError(
+            f"the model's input has shape {named}; it needs a batch axis, then fixed sizes"
+        )
+    shape[0] = max(shape[0], 1)
+    limits.check(prod(shape), limits.FRAME_VALUES, what="the number of values in its input")
+    return np.zeros(shape, onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))

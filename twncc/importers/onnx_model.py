@@ -1,0 +1,236 @@
+"""Reading an ONNX or QONNX model."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from twncc.errors import TwnccError
+from twncc.fixed import Format, Interval, Reals
+from twncc.importers.functions import FUNCTIONS, SOFTMAXES
+from twncc.importers.onnx_file import load_onnx
+from twncc.importers.onnx_nodes import QUANTIZERS, Node, quantizer_settings, read_nodes
+from twncc.importers.source import Source
+from twncc.integer.builder import ChainBuilder
+from twncc.integer.floating import Function, Quantizer, batch_norm, split_ternary
+from twncc.network.check import check_format, within
+from twncc.network.layers import Axis, Relu
+from twncc.progress import log
+
+_PRODUCTS = ("Conv", "Gemm", "MatMul")
+_SCALES = ("Add", "BatchNormalization", "Div", "Mul", "Neg", "Sub")
+_MOVES = ("Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+_SUPPORTED = {*_PRODUCTS, *_SCALES, *_MOVES, *QUANTIZERS, *FUNCTIONS, *SOFTMAXES, "MaxPool", "Relu"}
+
+# The bits to which a quantiser's thresholds are kept: about those of the model's own float32.
+_PRECISION = 20
+# More than the error of a threshold, so that a value exactly on it falls on the right side.
+_NUDGE = 2.0 ** (1 - _PRECISION)
+
+
+def read_onnx(path: Path) -> Source:
+    file = load_onnx(path)
+    nodes = read_nodes(file, supported=_SUPPORTED)
+    batch, *shape = file.example.shape
+    # Converters from TensorFlow keep its layout, which shows in an image's few channels.
+    first = len(shape) == 3 and not shape[-1] <= 4 < shape[0]
+    builder = ChainBuilder(path.stem, shape, channels_first=first)
+    for number, node in enumerate(nodes, start=1):
+        with within(node):
+            if node.shape[:1] != (batch,):
+                raise TwnccError("it changes the batch axis")
+            _convert(node, builder, rest=nodes[number:])
+        builder.mark(node.name, node.kind)
+
+    def run(frames: Reals) -> Iterator[Reals]:
+        whole = -(-len(frames) // batch)
+        batches = list(np.resize(frames, (whole, batch, *shape)).astype(file.example.dtype))
+        for node in nodes:
+            batches = [node(x) for x in batches]
+            if node.kind not in (*_MOVES, *SOFTMAXES):
+                yield np.concatenate(batches)[: len(frames)].astype(float)
+
+    if any(node.kind in QUANTIZERS for node in nodes):
+        return Source(builder.finish(), run, _PRECISION)
+    return Source(builder.finish(), run)
+
+
+def _convert(node: Node, builder: ChainBuilder, *, rest: Sequence[Node]) -> None:
+    if node.position and node.kind not in ("Add", "Mul", "Sub"):
+        raise TwnccError("the frames must be its first operand")
+    if node.kind in _MOVES:
+        _move(node, builder)
+        return
+    frames = node.operands[node.position]
+    if frames is None or frames.dtype.kind != "f":
+        raise TwnccError("it computes on integers, which is not supported")
+    if node.kind in _PRODUCTS:
+        _product(node, builder)
+    elif node.kind == "MaxPool":
+        axes = _axes(node, node.attributes["kernel_shape"], builder)
+        builder.pool(node.name, axes, channels_first=True)
+    elif node.shape[1:] != builder.order.shape:
+        raise TwnccError("a constant of its own enlarges its input")
+    elif node.kind in _SCALES:
+        _scale(node, builder)
+    elif node.kind in QUANTIZERS:
+        _quantizer(node, builder, padded=_pads_next(rest))
+    elif node.kind in SOFTMAXES:
+        if any(each.kind not in _MOVES for each in rest):
+            raise TwnccError("a softmax is supported only at the end")
+        log.info(f"{node.name}: the final softmax is left out; the largest output is the class")
+    else:
+        _activation(node, builder)
+
+
+def _constant(node: Node, index: int) -> Reals | None:
+    operand = node.operands[index] if index < len(node.operands) else None
+    return None if operand is None else operand.astype(float)
+
+
+def _constants(node: Node) -> list[Reals]:
+    return [np.asarray(x, float) for i, x in enumerate(node.operands) if i != node.position]
+
+
+def _move(node: Node, builder: ChainBuilder) -> None:
+    frames = node.operands[0]
+    assert frames is not None
+    if node.kind == "Cast" and node(frames).dtype.kind != "f":
+        raise TwnccError("only a cast to a floating-point type is supported")
+    if node.kind == "Dropout" and _constant(node, 2):
+        raise TwnccError("it was exported in training mode")
+    if node.kind == "Transpose":
+        batch, *axes = node.attributes.get("perm", range(len(node.shape))[::-1])
+        if batch:
+            raise TwnccError("it moves the batch axis")
+        builder.order = builder.order.transpose([axis - 1 for axis in axes])
+    builder.order = builder.order.reshape(node.shape[1:])
+
+
+def _product(node: Node, builder: ChainBuilder) -> None:
+    weights, bias, attributes = _constant(node, 1), _constant(node, 2), node.attributes
+    assert weights is not None
+    if node.kind == "Conv":
+        weights = np.moveaxis(weights, (1, 0), (-2, -1))
+    elif weights.ndim != 2 or attributes.get("transA"):
+        raise TwnccError("only a product of the frames with one matrix is supported")
+    elif attributes.get("transB"):
+        weights = weights.T
+    weights, step = _on_grid(weights, node)
+    if node.kind == "Conv":
+        axes = _axes(node, weights.shape[:-2], builder)
+        builder.conv(node.name, weights, axes, channels_first=True)
+        column = (-1, *[1] * len(axes))
+        step, bias = step.reshape(column), None if bias is None else bias.reshape(column)
+    else:
+        builder.dense(node.name, weights)
+    a = step * attributes.get("alpha", 1.0)
+    if bias is not None or (a != 1).any():
+        b = 0.0 if bias is None else bias * attributes.get("beta", 1.0)
+        builder.scale(f"{node.name}_bias", a, b)
+
+
+def _on_grid(weights: Reals, node: Node) -> tuple[Reals, Reals]:
+    """Weights of more than three levels as the integers of their quantiser, and its step."""
+    filters = weights.shape[-1]
+    if node.step is not None and node.step.size in (1, filters) and node.step.all():
+        step = node.step.ravel().astype(float)
+        whole = np.rint(weights / step)
+        ternary = split_ternary(weights.reshape(-1, filters))
+        if not ternary and np.allclose(weights / step, whole, rtol=1e-5, atol=1e-3):
+            return whole, step
+    return weights, np.ones(1)
+
+
+def _axes(node: Node, window: Sequence[int], builder: ChainBuilder) -> list[Axis]:
+    attributes = node.attributes
+    if attributes.get("group", 1) != 1 or set(attributes.get("dilations", [1])) != {1}:
+        raise TwnccError("groups and dilation are not supported")
+    if len(window) > 2:
+        raise TwnccError("only windows of one or two axes are supported")
+    mode = attributes.get("auto_pad", b"NOTSET")
+    axes = []
+    for index, (size, kernel) in enumerate(zip(builder.order.shape[1:], window, strict=True)):
+        stride = attributes.get("strides", [1, 1])[index]
+        same = Axis.of(size, kernel, stride, "same")
+        modes = {b"SAME_UPPER": same.before, b"SAME_LOWER": same.after, b"VALID": 0}
+        before = modes.get(mode, attributes.get("pads", [0, 0])[index])
+        axes.append(Axis(size, kernel, stride, before, node.shape[2 + index]))
+    return axes
+
+
+def _scale(node: Node, builder: ChainBuilder) -> None:
+    if node.kind == "BatchNormalization":
+        if node.attributes.get("training_mode"):
+            raise TwnccError("it was exported in training mode")
+        column = (-1, *[1] * (builder.order.ndim - 1))
+        gamma, beta, mean, variance = (each.reshape(column) for each in _constants(node))
+        epsilon = node.attributes.get("epsilon", 1e-5)
+        folded = batch_norm(
+            node.name, mean=mean, variance=variance, epsilon=epsilon, gamma=gamma, beta=beta
+        )
+        builder.scale(node.name, folded.a, folded.b)
+    elif node.kind == "Neg":
+        builder.scale(node.name, -1.0)
+    else:
+        (constant,) = _constants(node)
+        if node.kind in ("Mul", "Div"):
+            builder.scale(node.name, constant if node.kind == "Mul" else 1 / constant)
+        elif node.kind == "Sub" and node.position:
+            builder.scale(node.name, -1.0, constant)
+        else:
+            builder.scale(node.name, 1.0, constant if node.kind == "Add" else -constant)
+
+
+def _activation(node: Node, builder: ChainBuilder) -> None:
+    settings = dict(node.attributes)
+    for index, key in enumerate(("min", "max"), start=1):
+        if (bound := _constant(node, index)) is not None:
+            settings[key] = bound.item()
+    if node.kind == "Relu" or settings == {"min": 0}:
+        builder.add(Relu(node.name))
+    else:
+        builder.add(Function(node.name, partial(FUNCTIONS[node.kind], **settings)))
+
+
+def _quantizer(node: Node, builder: ChainBuilder, *, padded: bool) -> None:
+    """Scale to integers, round, and scale back: the result is `(gain * q + offset) * step`."""
+    name, (signed, narrow, mode) = node.name, quantizer_settings(node.attributes)
+    step, zero, width = [*_constants(node), np.zeros(()), np.ones(())][:3]
+    if width.size > 1 or width.item() % 1 or not (step > 0).all():
+        raise TwnccError("it needs one whole bit width, and a scale above zero")
+    bits = int(width.item())
+    if node.kind == "BipolarQuant" or (bits == 1 and signed):
+        format, gain, offset = Format(1, 0, signed=False), 2, -1 - zero
+        builder.scale(name, 1 / step, zero + 0.5 + _NUDGE)
+        builder.add(Quantizer(f"{name}_rounding", format))
+    else:
+        # No unsigned format is narrow, but the signed one has as many levels.
+        format = Format(bits, 0, signed or narrow, narrow)
+        check_format(format)
+        shift = format.interval.high if narrow and not signed else 0
+        gain, offset = 1, shift - zero
+        if mode in ("ROUND", "HALF_EVEN"):
+            rounding = Quantizer(f"{name}_rounding", format, "nearest" if shift else "even")
+        elif mode == "HALF_UP" or mode == "FLOOR":
+            rounding = Quantizer(
+                f"{name}_rounding", format, "floor" if mode == "FLOOR" else "nearest"
+            )
+        else:
+            raise TwnccError(f"the rounding mode {mode} is not supported for activations")
+        builder.scale(name, 1 / step, (_NUDGE if mode == "FLOOR" else 0) - offset)
+        builder.add(rounding)
+    if gain != 1 or offset.any():
+        builder.scale(f"{name}_offset", gain, offset)
+        if padded and not (offset % 1).any():
+            # Padding stands for zero, so an offset cannot wait until after the convolution.
+            levels = format.interval * gain + Interval(int(offset.min()), int(offset.max()))
+            builder.add(Quantizer(f"{name}_levels", Format(levels.bits, 0, levels.signed)))
+    builder.scale(f"{name}_scale", step)
+
+
+def _pads_next(rest: Sequence[Node]) -> bool:
+    products = (node.attributes for node in rest if node.kind in _PRODUCTS)
+    attributes = next(products, {})
+    return any(attributes.get("pads", ())) or attributes.get("auto_pad", b"").startswith(b"SAME")

@@ -1,0 +1,79 @@
+"""Choosing the reader for a user's model. Each loads its own libraries, and only when called."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from twncc import limits
+from twncc.arrays import reading
+from twncc.errors import TwnccError
+from twncc.importers.source import Source
+from twncc.network.check import within
+from twncc.progress import Progress
+from twncc.train.backend import load_quietly
+
+_KINDS = "a model must be a .keras, .h5, .onnx or .npz file"
+
+
+def read_file(path: Path, *, progress: Progress) -> Source:
+    if path.is_dir():
+        raise TwnccError(f"{path} is a folder; {_KINDS}")
+    if not path.is_file():
+        raise TwnccError(f"{path}: no such file")
+    limits.check(path.stat().st_size, limits.MODEL_BYTES, what=f"{path}: the size in bytes")
+    suffix = path.suffix.lower()
+    if suffix == ".npz":
+        from twncc.importers.simd import read_simd
+
+        return read_simd(path)
+    # Bad numbers are refused by the layer that holds them.
+    with np.errstate(all="ignore"):
+        if suffix in (".onnx", ".qonnx"):
+            return _read_onnx(path)
+        if suffix in (".keras", ".h5", ".hdf5"):
+            return _read_keras(path, progress=progress)
+    if suffix in (".pt", ".pth", ".pkl", ".pickle", ".ckpt"):
+        raise TwnccError(f"{path} is a pickle, which is never loaded; export the model to ONNX")
+    raise TwnccError(f"{path}: {_KINDS}")
+
+
+def read_live(model: Any) -> Source:
+    load_quietly()
+    from twncc.importers.keras_model import read_keras
+
+    with np.errstate(all="ignore"):
+        return read_keras(model)
+
+
+def _read_onnx(path: Path) -> Source:
+    try:
+        from twncc.importers.onnx_model import read_onnx
+    except ImportError as error:
+        raise TwnccError(
+            f"reading {path} needs the package {error.name}; install twncc's onnx extra, "
+            "or: pip install onnx qonnx"
+        ) from None
+    with reading(path, "an ONNX model"), within(path):
+        return read_onnx(path)
+
+
+def _read_keras(path: Path, *, progress: Progress) -> Source:
+    from twncc.importers.keras_file import unpack
+
+    with tempfile.TemporaryDirectory(prefix="twncc-") as scratch:
+        with reading(path, "a Keras model"), within(path):
+            unpacked = unpack(path, Path(scratch))
+        load_tensorflow(progress)
+        from twncc.importers.keras_build import build_model
+        from twncc.importers.keras_model import read_keras
+
+        with reading(path, "a Keras model"), within(path):
+            return read_keras(build_model(unpacked), name=path.stem)
+
+
+def load_tensorflow(progress: Progress) -> None:
+    progress("Loading TensorFlow", 0, 1)
+    load_quietly()
+    progress("Loading TensorFlow", 1, 1)

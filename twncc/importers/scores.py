@@ -1,0 +1,92 @@
+"""How a source model and its network classify data, and whether the data suits the model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from twncc.datasets.load import Split
+from twncc.datasets.split import Array
+from twncc.fixed import Ints, Reals
+from twncc.importers.host import own_range, parts, with_conversion
+from twncc.integer.floating import Chain, Function, evaluate_real
+from twncc.integer.model import evaluate, quantize_input
+from twncc.network.layers import Input, Network, Relu
+from twncc.progress import Progress, log
+from twncc.train.batches import in_order
+
+_TRIAL_FRAMES = 200
+
+
+@dataclass(frozen=True)
+class Scores:
+    agreement: float | None = None
+    accuracy: float | None = None
+    source_accuracy: float | None = None
+
+
+def score(
+    network: Network, chain: Chain, data: Split, *, given: Input, progress: Progress
+) -> Scores:
+    """`chain` is the source's, and `given` what turns raw frames into its input."""
+    outputs = network.tensors[-1].size
+    if outputs == 1:
+        return Scores()
+    done = 0
+
+    def integer(x: Array) -> Array:
+        nonlocal done
+        done += len(x)
+        progress("Comparing", done, len(data))
+        return evaluate(network, quantize_input(network.input, x))
+
+    ours, theirs = _classes(integer, data, chain.shape), _source_classes(chain, data, given)
+    agreement = float(np.mean(ours == theirs))
+    if data.y is None or data.y.max() >= outputs:
+        return Scores(agreement)
+    return Scores(agreement, float(np.mean(ours == data.y)), float(np.mean(theirs == data.y)))
+
+
+def learns_labels(chain: Chain, data: Split) -> bool:
+    """Whether the outputs are a classifier's logits for the labels of `data`."""
+    shape = evaluate_real(chain, np.zeros(chain.shape)).shape[1:]
+    logits = len(shape) == 1 and shape[0] > 1 and not isinstance(chain.layers[-1], Function | Relu)
+    return logits and data.y is not None and bool(data.y.max() < shape[0])
+
+
+def warn_of_scale(chain: Chain, data: Split, frames: Reals, *, given: Input) -> None:
+    """Raw pixels into a model made for 0 to 1 give poor results, but no error."""
+    pixels = frames.min() >= 0 and 16 < frames.max() <= 255 and given.scale == 1
+    advice = "pass --scale 1/255" if pixels else "check --mean and --scale"
+    if span := own_range(with_conversion(chain, given)):
+        low, high = span
+        if max(frames.max() - high, low - frames.min()) > 8 * (high - low):
+            log.warning(
+                f"{data.source} has values from {frames.min():.4g} to {frames.max():.4g}, and the "
+                f"model tells apart only {low:.4g} to {high:.4g}; {advice}"
+            )
+    elif pixels and data.y is not None:
+        trial = data.take(np.random.default_rng(0).permutation(len(data))[:_TRIAL_FRAMES])
+        raw, scaled = (
+            np.mean(_source_classes(chain, trial, each) == trial.y)
+            for each in (given, replace(given, scale=1 / 255))
+        )
+        if scaled > raw + 0.03:
+            log.warning(
+                f"the model gets {raw:.0%} of some training frames right as they are, and "
+                f"{scaled:.0%} once they are divided by 255; {advice}"
+            )
+
+
+def _source_classes(chain: Chain, data: Split, given: Input) -> Ints:
+    converted, step = with_conversion(chain, given), -1 if given.channel_order == "bgr" else 1
+    return _classes(lambda x: _in_parts(converted, x[..., ::step]), data, chain.shape)
+
+
+def _in_parts(chain: Chain, x: Array) -> Reals:
+    return np.concatenate([evaluate_real(chain, part) for part in parts(x)])
+
+
+def _classes(model: Callable[[Array], Array], data: Split, shape: tuple[int, ...]) -> Ints:
+    scores = (model(x).reshape(len(x), -1) for x in in_order(data, shape=shape))
+    return np.concatenate([each.argmax(axis=1) for each in scores])

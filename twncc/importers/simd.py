@@ -1,0 +1,108 @@
+"""Reading simd_neuralnet's .npz: a matrix and a bias per dense layer, and activation names."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from twncc import limits
+from twncc.arrays import npz_names, read_npz
+from twncc.datasets.split import Array
+from twncc.errors import TwnccError
+from twncc.fixed import Reals
+from twncc.importers.functions import FUNCTIONS, SOFTMAXES
+from twncc.importers.source import Source
+from twncc.integer.builder import ChainBuilder
+from twncc.integer.floating import Function
+from twncc.network.check import within
+from twncc.network.layers import Relu
+from twncc.progress import log
+
+_ACTIVATIONS: dict[str, Callable[..., Reals]] = {
+    "exponential": FUNCTIONS["Exp"],
+    "hard_sigmoid": FUNCTIONS["HardSigmoid"],
+    "linear": np.asarray,
+    "relu": lambda x: np.maximum(x, 0.0),
+    "sigmoid": FUNCTIONS["Sigmoid"],
+    "softmax": SOFTMAXES["Softmax"],
+    "softplus": FUNCTIONS["Softplus"],
+    "softsign": FUNCTIONS["Softsign"],
+    "tanh": FUNCTIONS["Tanh"],
+}
+_LAYOUT = "a model holds a matrix (inputs x outputs) and then a bias for each layer, in order"
+
+
+def read_simd(path: Path) -> Source:
+    names = npz_names(path)
+    if {"x", "x_train", "x_test"} & set(names):
+        raise TwnccError(f"{path} holds data, not a model; data goes after --data")
+    limits.check(len(names) // 2, limits.LAYERS, what=f"{path}: the number of layers")
+    arrays = read_npz(path, names, max_bytes=limits.MODEL_BYTES)
+    with within(path):
+        return _source(arrays, name=path.stem)
+
+
+def _source(arrays: dict[str, Array], *, name: str) -> Source:
+    pairs = _pairs({key: each for key, each in arrays.items() if each.dtype.kind not in "SU"})
+    kinds = _kinds([each for each in arrays.values() if each.dtype.kind in "SU"], len(pairs))
+    builder = ChainBuilder(name, pairs[0][0].shape[:1])
+    for number, ((weights, bias), kind) in enumerate(zip(pairs, kinds, strict=True), start=1):
+        layer = f"dense{number}"
+        builder.dense(layer, weights)
+        builder.scale(f"{layer}_bias", b=bias)
+        if kind == "softmax":
+            log.info(f"{layer}: the final softmax is left out; the largest output is the class")
+        elif kind != "linear":
+            label = f"{kind}{number}"
+            builder.add(Relu(label) if kind == "relu" else Function(label, _ACTIVATIONS[kind]))
+        builder.mark(layer, f"dense+{kind}", _ACTIVATIONS[kind if kind == "softmax" else "linear"])
+
+    def run(x: Reals) -> Iterator[Reals]:
+        for (weights, bias), kind in zip(pairs, kinds, strict=True):
+            x = _ACTIVATIONS[kind](x @ weights + bias)
+            yield x
+
+    return Source(builder.finish(), run)
+
+
+def _pairs(arrays: dict[str, Array]) -> list[tuple[Reals, Reals]]:
+    """As in simd_neuralnet, only the arrays' order in the file counts, and not their names."""
+    if not arrays or len(arrays) % 2:
+        raise TwnccError(f"it holds {len(arrays)} arrays of numbers; {_LAYOUT}")
+    for name, array in arrays.items():
+        if array.dtype.kind not in "fiu" or not np.isfinite(array).all():
+            raise TwnccError(f"array {name!r} must hold only finite real numbers")
+    names, pairs = list(arrays), list[tuple[Reals, Reals]]()
+    for first, second in zip(names[::2], names[1::2], strict=True):
+        weights, bias = arrays[first], arrays[second]
+        if weights.ndim != 2 or bias.shape != weights.shape[1:] or not weights.size:
+            raise TwnccError(
+                f"{first!r} has shape {list(weights.shape)} and {second!r} {list(bias.shape)}; "
+                + _LAYOUT
+            )
+        if pairs and len(weights) != len(pairs[-1][1]):
+            raise TwnccError(
+                f"{first!r} has {len(weights):,} rows, and the layer before it "
+                f"{len(pairs[-1][1]):,} outputs; {_LAYOUT}"
+            )
+        limits.check(weights.size, limits.MATRIX_ENTRIES, what=f"the size of {first!r}")
+        pairs.append((weights.astype(float), bias.astype(float)))
+    return pairs
+
+
+def _kinds(texts: list[Array], layers: int) -> list[str]:
+    if not texts:
+        log.warning("the file names no activations, so every layer is taken as linear")
+        return ["linear"] * layers
+    if len(texts) > 1 or texts[0].size != layers:
+        raise TwnccError(f"it needs one array of activation names, with {layers}: one per layer")
+    kinds = [each.decode("latin-1") if isinstance(each, bytes) else each for each in texts[0].flat]
+    for number, kind in enumerate(map(str, kinds), start=1):
+        if kind not in _ACTIVATIONS:
+            raise TwnccError(
+                f"layer {number} has the activation {kind!r}, which is not supported; "
+                f"the names are {', '.join(_ACTIVATIONS)}"
+            )
+        if kind == "softmax" and number < layers:
+            raise TwnccError(f"layer {number} has a softmax, which is supported only at the end")
+    return list(map(str, kinds))
