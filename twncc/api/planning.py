@@ -38,7 +38,7 @@ def plan_design(
     _check(settings, effort=effort, jobs=jobs)
     check_network(network)
     value_ranges(network)
-    weighted = [layer for layer in network.layers if isinstance(layer, Weighted)]
+    weighted: list[Weighted] = [layer for layer in network.layers if isinstance(layer, Weighted)]
     listed = {layer: graph for layer in weighted if (graph := _listed_graph(layer))}
     # An op list describes the whole window, and a user who made one means it to be built.
     forms = {layer.name: "window" for layer in listed if isinstance(layer, Conv)}
@@ -51,7 +51,7 @@ def plan_design(
     draft = schedule(network, settings, graphs=quick, forms=forms)
     progress("Scheduling", 1, 1)
     matrices = {
-        plan.step.layer: plan.tree.matrix
+        plan.step.layer.name: plan.tree.matrix
         for plan in draft.layers
         if plan.tree and plan.step.layer not in listed
     }
@@ -72,7 +72,7 @@ def plan_design(
     return schedule(
         network,
         settings,
-        graphs=lambda layer, _: listed.get(layer) or graphs[layer],
+        graphs=lambda layer, _: listed.get(layer) or graphs[layer.name],
         forms={plan.step.layer.name: plan.form for plan in draft.layers},
     )
 

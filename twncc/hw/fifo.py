@@ -62,7 +62,7 @@ class Fifo(StreamComponent):
         # The read port's register holds the oldest beat, so the memory needs one place fewer.
         places = self.depth - 1
         # No place is read while it is written, so synthesis need not guard against that.
-        memory = Memory(shape=self.bits, depth=places, init=[], attrs={"no_rw_check": "1"})
+        memory: Memory = Memory(shape=self.bits, depth=places, init=[], attrs={"no_rw_check": "1"})
         m.submodules.memory = memory
         write, read = memory.write_port(), memory.read_port()
 

@@ -50,7 +50,8 @@ class Pipeline:
         """The word at `address` of a constant memory, a clock later."""
         if len(words) == 1:
             return Const(words[0], bits)
-        self.m.submodules[name] = memory = Memory(shape=bits, depth=len(words), init=words)
+        memory: Memory = Memory(shape=bits, depth=len(words), init=words)
+        self.m.submodules[name] = memory
         port = memory.read_port()
         word = Signal(bits, name=f"{name}_word")
         self.m.d.comb += [port.addr.eq(address), port.en.eq(self.advance), word.eq(port.data)]

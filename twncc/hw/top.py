@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from amaranth.hdl import ClockDomain, Instance, Module, ResetSignal, Signal, Value
+from amaranth.hdl import ClockDomain, ClockSignal, Instance, Module, ResetSignal, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -57,9 +57,9 @@ class Top(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.domains.sync = domain = ClockDomain()
+        m.domains.sync = ClockDomain()
         reset = ResetSignal()
-        m.d.comb += [reset.eq(~self.aresetn), domain.clk.eq(self.aclk)]
+        m.d.comb += [reset.eq(~self.aresetn), ClockSignal().eq(self.aclk)]
 
         width = lane_bits(self.input)
         lanes = (self.s_axis_tdata.word_select(n, width) for n in range(self.input.lanes))

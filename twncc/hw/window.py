@@ -18,7 +18,7 @@ class _Tap:
 
     payload: Value
     valid: Value
-    leaves: Signal
+    leaves: Value
     room: Value | None
     """Whether a line buffer can take a beat; None for a register, which can if it is emptied."""
 

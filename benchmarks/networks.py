@@ -1,0 +1,81 @@
+"""Whole networks at full size: generated, simulated against published outputs, and synthesised."""
+
+import argparse
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+import twncc
+from twncc.cli.console import table
+
+DEMO = Path(__file__).parents[1] / "data" / "mnist"
+PARALLEL_INPUTS = {"radio": 2}
+# Published latencies in microseconds, times cycles a frame, times frames a microsecond.
+PUBLISHED_LATENCY = {"vgg7": 29 * 1024 * 0.122, "radio": 8 * 512 * 0.488}
+PARTS = {"simulate": ("vgg7", "radio", "radio_binary"), "area": ("demo", "radio")}
+
+
+def generate(source: Path, name: str, options: argparse.Namespace, *, serial: bool):
+    start = time.perf_counter()
+    design = twncc.generate(
+        source,
+        options.output / f"{name}-{'serial' if serial else 'parallel'}",
+        serial=serial,
+        parallel_inputs=PARALLEL_INPUTS.get(name, 1),
+        effort=options.effort,
+    )
+    print(f"{design.folder}: generated in {time.perf_counter() - start:.0f} s", flush=True)
+    return design
+
+
+def simulate(source: Path, name: str, options: argparse.Namespace) -> None:
+    design = generate(source, name, options, serial=True)
+    start = sum(os.times()[:4])
+    result = twncc.simulate(design.folder, data=source / "inputs.npz", driver="compiled")
+    expected = np.load(source / "expected.npz")["output"]
+    if not np.array_equal(result.outputs, expected):
+        raise SystemExit(f"{name}: the Verilog's outputs differ from expected.npz")
+    published = PUBLISHED_LATENCY.get(name)
+    ratio = f" ({result.latency / published:.2f} of the published)" if published else ""
+    print(
+        f"{name}: all {len(expected)} frames equal expected.npz; {design.manifest.cycles_per_frame} "
+        f"cycles a frame, latency {result.latency}{ratio}; built and run in "
+        f"{sum(os.times()[:4]) - start:.0f} CPU s",
+        flush=True,
+    )
+
+
+def area(source: Path, name: str, options: argparse.Namespace) -> None:
+    designs = [generate(source, name, options, serial=serial) for serial in (False, True)]
+    parallel, serial = (twncc.synthesize(each.folder, jobs=options.jobs) for each in designs)
+    rows = [
+        (p.name, p.area.luts, p.estimated_luts, s.area.luts, s.estimated_luts)
+        for p, s in zip(parallel.layers, serial.layers, strict=True)
+    ]
+    estimates = [design.manifest.estimated_luts for design in designs]
+    rows.append(("total", parallel.total.luts, estimates[0], serial.total.luts, estimates[1]))
+    header = [name, "parallel LUTs", "estimate", "serial LUTs", "estimate", "serial / parallel"]
+    print(table(header, [(*row, f"{row[3] / row[1]:.2f}" if row[1] else None) for row in rows]))
+    print(f"parallel: {parallel.total}\nserial: {serial.total}\n", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", nargs="?", type=Path, default=Path("../shared/corpus"))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--only", nargs="+", metavar="NETWORK")
+    parser.add_argument("--effort", default="default")
+    parser.add_argument("--jobs", type=int, help="layers to synthesise at a time")
+    parser.add_argument("-o", "--output", type=Path, default=Path("build/networks"))
+    options = parser.parse_args()
+    for part in options.parts:
+        for name in PARTS[part]:
+            if not options.only or name in options.only:
+                source = DEMO if name == "demo" else options.corpus / name
+                {"simulate": simulate, "area": area}[part](source, name, options)
+
+
+if __name__ == "__main__":
+    main()
