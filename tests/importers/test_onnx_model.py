@@ -257,6 +257,17 @@ def test_damaged_files_are_imported_or_refused_cleanly(tmp_path):
     assert refused > 40
 
 
+def test_awkward_and_repeated_names_stay_in_the_folder(tmp_path):
+    g = Graph(4).then("MatMul", np.eye(4)).then("Tanh").then("MatMul", -np.eye(4)).then("Tanh")
+    for node, name in zip(g.nodes, ["../up", "bad?", "../up", ""], strict=True):
+        node.name = name
+    (tmp_path / "m.onnx").write_bytes(g.model().SerializeToString().replace(b"bad?", b"bad\xff"))
+    result = twncc.import_model(tmp_path / "m.onnx", tmp_path / "net")
+    assert result.layers[-1].error < 0.01
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.onnx", "net"]
+    assert len(twncc.load_network(result.path).layers) == len(result.network.layers)
+
+
 def test_it_needs_no_tensorflow_and_names_a_missing_extra(tmp_path):
     g = Graph(4)
     path = g.then("MatMul", g.random.normal(size=(4, 2))).save(tmp_path)

@@ -53,6 +53,20 @@ def test_the_test_split_has_no_say_in_the_network(model, tmp_path):
     assert contents(tmp_path / "1") == contents(tmp_path / "2")
 
 
+def test_an_interrupted_import_writes_nothing_and_resumes(model, tmp_path, caplog):
+    def interrupt(task, done, total):
+        if task == "Training" and done == total:
+            raise KeyboardInterrupt
+
+    caplog.set_level("INFO", "twncc")
+    options = {"data": write_toy(tmp_path)["data"], "scale": 1 / 255, "epochs": 2}
+    with pytest.raises(KeyboardInterrupt):
+        twncc.import_model(model, tmp_path / "net", progress=interrupt, **options)
+    assert not (tmp_path / "net").exists()
+    twncc.import_model(model, tmp_path / "net", **options)
+    assert "resuming after epoch 1" in caplog.text
+
+
 def test_a_forgotten_scale_is_noticed(tmp_path, caplog):
     # A bright stripe is the only one above a half, but every raw pixel is.
     weights = np.repeat(np.eye(4), 16, axis=0) / 16

@@ -7,13 +7,11 @@ from math import isfinite
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from twncc.api.train import check_seed
 from twncc.datasets.load import Split, load_dataset
 from twncc.errors import TwnccError
 from twncc.files import PathLike
-from twncc.fixed import Format, Reals
+from twncc.fixed import Reals
 from twncc.importers import host
 from twncc.importers.compare import ImportedLayer, compare
 from twncc.importers.read import load_tensorflow, read_file, read_live
@@ -21,7 +19,7 @@ from twncc.importers.scores import learns_labels, score, warn_of_scale
 from twncc.importers.ternary import ternarize, treatments
 from twncc.integer.calibrate import calibrate
 from twncc.integer.floating import Chain
-from twncc.network.layers import Input, Network
+from twncc.network.layers import Network
 from twncc.network.save import refuse_overwrite, save_network
 from twncc.progress import Progress, log, silent
 from twncc.train.batches import sample
@@ -91,37 +89,16 @@ def import_model(
     named = isinstance(model, str | os.PathLike)
     source = read_file(Path(model), progress=progress) if named else read_live(model)
     original = source.outline.chain
-    given = Input(
-        original.shape, Format(8, 0, True), _numbers(mean), _numbers(scale), channel_order
-    )
-    host.check_conversion(given)
+    given = host.conversion(original.shape, mean=mean, scale=scale, channel_order=channel_order)
     chain = host.with_conversion(original, given)
-    keep = [keep_float] if isinstance(keep_float, str) else keep_float
-    treated = treatments(source.outline, keep=keep)
+    treated = treatments(source.outline, keep=keep_float)
     floats = [name for name, treatment in treated.items() if treatment == "ternarised"]
-    for name in (name for name, treatment in treated.items() if treatment == "integer"):
-        log.warning(
-            f"{name}: its weights are integers but not ternary; they are kept, at more area"
-        )
 
-    fixed = host.own_range(chain)
-    span = fixed or input_range or host.assumed_range(chain)
-    if data is None:
-        if not fixed:
-            log.info(
-                f"with no data, formats are chosen for raw values from {span[0]:.4g} to "
-                f"{span[1]:.4g}{'' if input_range else ' (--input-range sets this)'}; "
-                "with --data they can be half as wide"
-            )
-        train, test = (Split(host.noise(chain.shape, span, seed=each), None) for each in (0, 1))
-        frames = np.asarray(train.x)
-    else:
-        dataset = load_dataset(data, training=True, labelled=False, shape=chain.shape)
-        assert dataset.train is not None
-        train, test = dataset.train, dataset.test
-        frames = sample(train, shape=chain.shape)
+    span = host.own_range(chain) or input_range or host.assumed_range(chain)
+    train, test = _stand_ins(chain, span) if data is None else _splits(data, chain)
+    frames, trial = sample(train, shape=chain.shape), sample(test, shape=chain.shape)
+    if data is not None:
         warn_of_scale(original, train, frames, given=given)
-    trial = sample(test, shape=chain.shape)
 
     reverse = channel_order == "bgr"
     tuned = bool(floats and data is not None and epochs)
@@ -185,9 +162,20 @@ def _check_options(
             raise TwnccError("the data sets the input range; give --input-range only without it")
 
 
-def _numbers(values: float | Sequence[float]) -> float | tuple[float, ...]:
-    numbers = np.ravel(values).astype(float).tolist()
-    return float(numbers[0]) if len(numbers) == 1 else tuple(numbers)
+def _splits(data: PathLike, chain: Chain) -> tuple[Split, Split]:
+    dataset = load_dataset(data, training=True, labelled=False, shape=chain.shape)
+    assert dataset.train is not None
+    return dataset.train, dataset.test
+
+
+def _stand_ins(chain: Chain, span: tuple[float, float]) -> tuple[Split, Split]:
+    if not host.own_range(chain):
+        log.info(
+            f"with no data, formats are chosen for raw values from {span[0]:.4g} to {span[1]:.4g} "
+            "(--input-range sets these); with --data they can be half as wide"
+        )
+    train, test = (Split(host.noise(chain.shape, span, seed=seed), None) for seed in (0, 1))
+    return train, test
 
 
 def _refuse_stray_files(folder: Path, chain: Chain, *, force: bool) -> None:
@@ -212,6 +200,8 @@ def _fine_tune(
 
 def _warn_of_losses(layers: Sequence[ImportedLayer], *, random: bool) -> None:
     for layer in layers:
+        if layer.weights == "integer":
+            log.warning(f"{layer.name}: its weights are not ternary; they are kept, at more area")
         if layer.weights == "ternarised" and layer.sparsity == 1:
             log.warning(f"{layer.name} has no weight left; lower nu")
     if (error := layers[-1].rounding_error or 0) > _FAR:

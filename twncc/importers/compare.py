@@ -11,7 +11,7 @@ from twncc.importers.ternary import Treatment, tuned_name
 from twncc.integer.calibrate import Calibrated
 from twncc.integer.floating import Chain, apply_real, trace_real
 from twncc.integer.model import quantize_input, trace
-from twncc.network.layers import Affine, Input, Table, Weighted
+from twncc.network.layers import Affine, Input, Network, Table, Weighted
 
 _TRACED_VALUES = 1 << 23
 
@@ -57,6 +57,7 @@ def compare(
     reals = trace_real(chain, ordered)
     layers = {layer.name: layer for layer in network.layers}
     names = {layer.name for layer in chain.layers}
+    formats = _formats(network)
     rows = []
     for step, expected in zip(outline.steps, source.run(taken), strict=True):
         last = step.layers[-1]
@@ -74,12 +75,24 @@ def compare(
         for layer in tap.waiting:
             found = apply_real(layer, found)
         found, real = (step.then(each.reshape(len(x), -1)[:, step.order]) for each in (found, real))
-        holder = network.input if tap.layer is None else layers[tap.layer]
-        format = holder.format if isinstance(holder, Input | Affine | Table) else None
+        format = None if tap.waiting else formats[tap.layer]
         largest = float(np.abs(found - expected).max())
         errors = _error(found, expected), _error(found, real)
         rows.append(ImportedLayer(step.name, step.kind, *weights, format, largest, *errors))
     return tuple(rows)
+
+
+def _formats(network: Network) -> dict[str | None, Format | None]:
+    """The format of the input, under None, and of each layer's result. Sums have none."""
+    format: Format | None = network.input.format
+    formats: dict[str | None, Format | None] = {None: format}
+    for layer in network.layers:
+        if isinstance(layer, Weighted):
+            format = None
+        elif isinstance(layer, Affine | Table):
+            format = layer.format
+        formats[layer.name] = format
+    return formats
 
 
 def _error(found: Reals, expected: Reals) -> float:

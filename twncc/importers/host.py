@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from twncc.errors import TwnccError
-from twncc.fixed import Reals
+from twncc.fixed import Format, Reals
 from twncc.integer.calibrate import host_conversion
 from twncc.integer.floating import Chain, Quantizer, Scale
 from twncc.network.check import check_input
@@ -20,13 +22,26 @@ _NOISE_VALUES = 1 << 19
 _PART_VALUES = 1 << 15
 
 
-def check_conversion(given: Input) -> None:
-    """`given` holds the user's mean, scale and channel order."""
-    if given.channel_order not in ("rgb", "bgr"):
-        raise TwnccError(f'channel_order is {given.channel_order!r}; it must be "rgb" or "bgr"')
+def conversion(
+    shape: tuple[int, ...],
+    *,
+    mean: ArrayLike,
+    scale: ArrayLike,
+    channel_order: Literal["rgb", "bgr"],
+) -> Input:
+    """What the user gave, checked. Calibration has yet to choose the format."""
+    if channel_order not in ("rgb", "bgr"):
+        raise TwnccError(f'channel_order is {channel_order!r}; it must be "rgb" or "bgr"')
+    given = Input(shape, Format(8, 0, signed=True), _numbers(mean), _numbers(scale), channel_order)
     check_input(given)
     if np.min(given.scale) <= 0:
         raise TwnccError("scale must be above zero")
+    return given
+
+
+def _numbers(values: ArrayLike) -> float | tuple[float, ...]:
+    numbers = np.ravel(values).astype(float).tolist()
+    return float(numbers[0]) if len(numbers) == 1 else tuple(numbers)
 
 
 def with_conversion(chain: Chain, given: Input) -> Chain:
@@ -83,6 +98,5 @@ def parts(frames: Reals) -> list[Reals]:
 
 def tidy(input: Input, given: Input) -> Input:
     """`input` with the user's channel order, and a mean that folding has not left a hair off."""
-    mean = np.vectorize(lambda value: float(f"{value:.13g}"))(input.mean).tolist()
-    mean = tuple(mean) if isinstance(mean, list) else mean
+    mean = _numbers([float(f"{value:.13g}") for value in np.ravel(input.mean)])
     return replace(input, mean=mean, channel_order=given.channel_order)

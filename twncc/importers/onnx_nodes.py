@@ -109,7 +109,8 @@ def _chain_positions(file: OnnxFile, *, supported: Collection[str]) -> dict[int,
 
 
 def _name(proto: onnx.NodeProto, number: int) -> str:
-    return proto.name.strip() or f"{proto.op_type}_{number}"
+    # Protobuf gives bytes for a name that is not valid text.
+    return str(proto.name).strip() or f"{proto.op_type}_{number}"
 
 
 def _describe(proto: onnx.NodeProto, number: int) -> str:

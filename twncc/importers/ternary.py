@@ -18,6 +18,7 @@ Treatment = Literal["ternary", "ternarised", "integer", "8-bit"]
 def treatments(outline: Outline, *, keep: Collection[str]) -> dict[str, Treatment]:
     """What becomes of the weights of each of the chain's products. `keep` names steps."""
     products = {x.name: x for x in outline.chain.layers if isinstance(x, RealConv | RealDense)}
+    keep = [keep] if isinstance(keep, str) else keep
     found: dict[str, Treatment] = {}
     steps = []
     for step in outline.steps:
