@@ -72,7 +72,8 @@ class Graph:
         return self.node("Quant", latent, scale, 0.0, float(bits), signed=1, narrow=1)
 
     def norm(self, channels, *, variance=4.0):
-        gamma, beta, mean = self.random.normal(0, 1, (3, channels))
+        beta, mean = self.random.normal(0, 0.3, (2, channels))
+        gamma = self.random.uniform(1, 2, channels) * np.resize([1, -1], channels)
         return self.then("BatchNormalization", gamma, beta, mean, np.full(channels, variance))
 
     def model(self, opset=13):

@@ -19,6 +19,7 @@ def check(graph, folder, *, frames=None, within=1e-5, opset=13, **options):
     expected = np.moveaxis(graph.execute(frames, opset), 1, -1)
     found = real_outputs(twncc.load_network(folder / "net"), np.moveaxis(frames, 1, -1))
     assert_close(found, expected, within=within)
+    assert len(np.unique(found, axis=0)) > len(found) / 2
     return result
 
 

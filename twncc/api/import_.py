@@ -28,7 +28,7 @@ from twncc.train.batches import sample
 _HEADROOM = 4
 _FAR = 0.1
 # Measured by benchmarks/importing.py.
-_COST = "a small MNIST network falls from 98.3% to 85.4%, and is back at 97.8% when tuned"
+_COST = "a small network lost 13 points on MNIST and 39 on Fashion-MNIST, and at most 1 once tuned"
 
 
 @dataclass(frozen=True, eq=False)
