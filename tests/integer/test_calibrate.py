@@ -81,6 +81,7 @@ def test_scale_bias_batch_norm_and_relu_become_one_unsigned_affine():
         (conv(), Relu("relu"), Scale("shift", 2.0, -100.0)),
         (conv(size=1), MIXED, Relu("relu"), conv("next", inputs=3)),
         (Scale("flip", -1.0, 100.0), conv()),
+        (Scale("flip", np.array([-1.0, 0.5])), conv()),
         (Scale("flip", -1.0, 100.0), conv(padding="valid")),
         (Scale("flip", -1.0, np.array([100.0, 20.0])), RealDense("dense", ternary(60, 3))),
         (Scale("mean", np.array([0.1, 0.02]), np.array([-12.0, -2.0])), conv()),
