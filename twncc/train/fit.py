@@ -79,11 +79,8 @@ def fit(
 
 
 def predict_classes(model: Any, data: Split) -> Ints:
-    forward = tf.function(
-        lambda x: model(x, training=False), reduce_retracing=True, autograph=False
-    )
     shape = tuple(model.inputs[0].shape[1:])
-    scores = (forward(x.astype(np.float32)) for x in in_order(data, shape=shape))
+    scores = (model(x.astype(np.float32), training=False) for x in in_order(data, shape=shape))
     return np.concatenate([np.argmax(each, axis=-1) for each in scores])
 
 
