@@ -264,3 +264,11 @@ def test_a_simulation_that_ends_early_is_no_pass(tmp_path):
     edit = ("endmodule", "initial #1200 $finish; endmodule")
     with pytest.raises(TwnccError, match="stopped early"):
         simulate(toy_design.write_network(tmp_path, edit=edit), simulator="icarus")
+
+
+def test_the_build_for_large_designs_and_long_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr("twncc.api.sim._CLOCKS_WORTH_OPTIMISING", 0)
+    monkeypatch.setattr("twncc.tools.verilator._BATCHES_WORTH_A_HEADER", 0)
+    result = simulate(toy_design.write_network(tmp_path), driver="compiled", frames=5000)
+    assert result.outputs.shape == (5000, 12)
+    assert result.runs[0].clocks > 30_000
