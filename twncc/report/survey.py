@@ -17,7 +17,7 @@ from twncc.network.layers import Network
 from twncc.progress import Progress, log
 from twncc.report.values import Values, measure, unclipped_input
 
-_MOST_VALUES = 200_000_000  # Over all layers and frames; a few seconds' work.
+_MOST_VALUES = 400_000_000  # Over all layers and frames; a few seconds' work.
 _RANDOM_FRAMES = 32
 
 
