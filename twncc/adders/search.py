@@ -125,6 +125,9 @@ class _Annealing:
         cold = max(rounds // 40, 1)
         # A peel stays apart for a pass over all the sums, so larger matrices need a lower chance.
         hottest = CERTAIN * 7 // (10 * isqrt(self._weights) + 20)
+        if len(self._candidates) > 1:
+            # Keeping the better half cools too, and the smaller the matrix the more.
+            hottest += hottest * 40_000 // (self._weights + 40_000)
         for done in range(rounds):
             progress("Annealing", done, rounds)
             left = rounds - done - 2 * cold
