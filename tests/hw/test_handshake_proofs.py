@@ -1,6 +1,7 @@
-"""Proofs with Yosys: the FIFOs' handshake rules, and that ready paths end in every layer."""
+"""Proofs with Yosys: the FIFOs' handshake rules, and where ready paths end."""
 
 import subprocess
+from itertools import pairwise
 
 import pytest
 from amaranth.hdl import Cat, ClockSignal, Instance, Module, Mux, ResetSignal, Signal
@@ -132,13 +133,25 @@ def test_the_proof_catches_a_planted_fault(depth, tmp_path):
     assert not proved(Impatient(1, depth=depth), tmp_path)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_each_layers_ready_comes_from_registers(seed, tmp_path):
-    """So a path from a `ready` can run through one layer, but never on into a second."""
-    manifest = twncc.generate(random_network(seed), tmp_path, effort="fast").manifest
-    script = "".join(
-        f"design -reset; read_verilog {layer.sources[0]}; prep -flatten -top {layer.module}; "
-        "select -assert-count 1 o:i_ready; select -assert-none o:i_ready %ci*:-$dff i:* %i; "
-        for layer in manifest.layers
+def passes_ready(layer, folder):
+    """Whether a combinational path leads from a layer's `o_ready` to its `i_ready`."""
+    script = (
+        f"read_verilog {layer.sources[0]}; prep -flatten -top {layer.module}; "
+        "select -assert-count 1 o:i_ready; select -list o:i_ready %ci*:-$dff i:o_ready %i"
     )
-    subprocess.run(["yosys", "-q", "-p", script], cwd=tmp_path, check=True)
+    run = subprocess.run(["yosys", "-p", script], cwd=folder, capture_output=True, check=True)
+    return f"{layer.module}/o_ready".encode() in run.stdout
+
+
+def test_no_ready_path_runs_through_two_layers(tmp_path):
+    seen = set()
+    for seed in range(12):
+        net = random_network(seed)
+        manifest = twncc.generate(net, tmp_path, effort="fast", serial=bool(seed % 2)).manifest
+        passing = [passes_ready(layer, tmp_path) for layer in manifest.layers]
+        for before, passes in zip([None, *manifest.layers], passing, strict=False):
+            # Such a path must end at once, in the buffer behind the layer before's adder tree.
+            assert not passes or (before and before.has_tree)
+        assert not any(a and b for a, b in pairwise(passing))
+        seen.update(passing)
+    assert seen == {False, True}

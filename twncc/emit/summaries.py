@@ -118,7 +118,7 @@ def _does(stage: stages.Stage) -> str:
             return f"joins {stage.parts} beats"
         case stages.Window():
             return f"a window of {stage.axis.kernel} beat(s), {stage.cell_beats} apart"
-        case stages.Products() | stages.ColumnProducts():
+        case stages.TreeStage():
             tree = stage.tree
             words = (
                 f"{tree.digits} digits of {tree.digit_width} bit(s)"

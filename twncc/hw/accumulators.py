@@ -39,7 +39,8 @@ class Accumulators(StageComponent[Accumulate]):
         restart = ~within(m, "continues", address, range(groups - 1, turns - 1))
 
         weights = self._weights(pipeline, address.value)
-        inputs = unpack(pipeline.register("inputs", Value.cast(self.i.payload)), stage.input)
+        early = pipeline.register("inputs_early", Value.cast(self.i.payload))
+        inputs = unpack(pipeline.register("inputs", early), stage.input)
         adding = Signal()
         m.d.comb += adding.eq(
             pipeline.flag("pending", self.i.valid, clocks=stage.latency - 1) & pipeline.advance
@@ -74,6 +75,9 @@ class Accumulators(StageComponent[Accumulate]):
         rows = blocks.transpose(0, 2, 1, 3).reshape(stage.beats * stage.groups, -1)
         words = [pack_constants(row, stage.weight_bits) for row in rows.tolist()]
         word = pipeline.read("weights", words, bits=stage.word_bits, address=address)
+        if len(words) > 1:
+            # A block RAM takes most of a clock to read.
+            word = pipeline.register("weights_held", word)
         return unpack(word, Beat(rows.shape[1], stage.weight_interval))
 
     def _dot(

@@ -8,6 +8,7 @@ from amaranth.hdl import Const, Module, Mux, Signal, Value
 from twncc.fixed import Interval
 from twncc.hw.adders import add_gated
 from twncc.hw.counters import count, within
+from twncc.hw.outlet import outlet
 from twncc.hw.pipeline import Pipeline
 from twncc.hw.products import add_tree, collect
 from twncc.hw.stream import StageComponent, pack, resize, unpack
@@ -36,7 +37,7 @@ class ColumnConvolution(StageComponent[ColumnProducts]):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         stage, tree, axis = self.stage, self.stage.tree, self.stage.axis
-        pipeline = Pipeline(m, self)
+        pipeline = Pipeline(m, self, outlet=outlet(stage.output.bits, spaced=tree.digits > 1))
 
         feeding = Signal()
         active = Signal()
@@ -82,7 +83,9 @@ class ColumnConvolution(StageComponent[ColumnProducts]):
         word_ends = late("word_ends", digit.last | ~active) if tree.digit_width else Const(1)
         sums = self._chains(pipeline, partials, links, word_ends)
         finished = digit.last & (draining | (feeding & reached[axis.kernel - 1]))
-        pipeline.give(pack(sums, stage.output.interval.bits), after=stage.latency, when=finished)
+        pipeline.give(
+            pack(sums, stage.output.interval.bits), after=stage.latency - 1, when=finished
+        )
         return m
 
     def _chains(

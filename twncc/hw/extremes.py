@@ -44,6 +44,8 @@ class Comparators(StageComponent[Extremes]):
 def _winner(a: Value, b: Value | None = None, *, least: Value | bool) -> Value:
     if b is None:
         return a
+    # The sign of a difference uses the carry chain. For `a < b`, ECP5 spends four times the LUTs.
+    less = (a - b)[-1]
     if isinstance(least, bool):
-        return Mux(a < b, a, b) if least else Mux(a < b, b, a)
-    return Mux((a < b) ^ least, b, a)
+        return Mux(less, a, b) if least else Mux(less, b, a)
+    return Mux(less ^ least, b, a)

@@ -41,21 +41,21 @@ class Fifo(StreamComponent):
     def _skid(self, m: Module) -> None:
         held = Signal(self.bits, reset_less=True)
         spare = Signal(self.bits, reset_less=True)
-        spare_valid = Signal()
+        spare_empty = Signal(init=1)
         oldest = Signal(self.bits)
         advance = Signal()
         m.d.comb += [
             advance.eq(self.o.ready | ~self.o.valid),
-            self.i.ready.eq(~spare_valid),
+            self.i.ready.eq(spare_empty),
             self.o.payload.eq(held),
-            oldest.eq(Mux(spare_valid, spare, self.i.payload)),
+            oldest.eq(Mux(spare_empty, self.i.payload, spare)),
         ]
         with m.If(advance):
             m.d.sync += held.eq(oldest)
         m.d.sync += [
             spare.eq(oldest),
-            spare_valid.eq(~advance & (spare_valid | self.i.valid)),
-            self.o.valid.eq(~advance | spare_valid | self.i.valid),
+            spare_empty.eq(advance | (spare_empty & ~self.i.valid)),
+            self.o.valid.eq(~advance | ~spare_empty | self.i.valid),
         ]
 
     def _memory(self, m: Module) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from amaranth.hdl import Cat, Const, Module, Shape, Signal, Value
+from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 
 from twncc.hw.counters import Count, count
@@ -10,12 +11,20 @@ from twncc.hw.stream import StreamComponent
 
 
 class Pipeline:
-    """The control of a fixed-latency stage, and a maker of its registers."""
+    """The control of a fixed-latency stage, and a maker of its registers.
 
-    def __init__(self, m: Module, component: StreamComponent) -> None:
-        self.m, self._i, self._o = m, component.i, component.o
+    With an `outlet`, results leave through that, and its `ready` alone is the clock enable.
+    """
+
+    def __init__(
+        self, m: Module, component: StreamComponent, *, outlet: StreamComponent | None = None
+    ) -> None:
+        self.m, self._i, self._o = m, component.i, outlet.i if outlet else component.o
         self.advance = Signal(name="advance")
-        m.d.comb += self.advance.eq(self._o.ready | ~self._o.valid)
+        if outlet:
+            m.submodules.outlet = outlet
+            wiring.connect(m, outlet.o, wiring.flipped(component.o))
+        m.d.comb += self.advance.eq(self._o.ready if outlet else self._o.ready | ~self._o.valid)
 
     def take(self, name: str = "turn", *, clocks: int = 1) -> Count:
         """Keep each input beat for `clocks` clocks, and count them."""

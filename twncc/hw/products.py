@@ -7,6 +7,7 @@ import numpy as np
 from amaranth.hdl import Cat, Module, Signal, Value
 
 from twncc.hw.counters import Count
+from twncc.hw.outlet import outlet
 from twncc.hw.pipeline import Pipeline
 from twncc.hw.stream import StageComponent, pack, resize, select, unpack
 from twncc.hw.tree import ParallelTree, SerialTree
@@ -19,7 +20,7 @@ class MatrixProducts(StageComponent[Products]):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         stage, tree = self.stage, self.stage.tree
-        pipeline = Pipeline(m, self)
+        pipeline = Pipeline(m, self, outlet=outlet(stage.output.bits, spaced=tree.digits > 1))
         digit = pipeline.take("digit", clocks=tree.digits)
         words = unpack(Value.cast(self.i.payload), stage.input)
         sums: list[Value] = []
@@ -33,7 +34,7 @@ class MatrixProducts(StageComponent[Products]):
                 for lane, each in enumerate(sums)
             ]
         result = pack(sums, stage.output.interval.bits)
-        pipeline.give(result, after=stage.latency, when=self.i.valid & digit.last)
+        pipeline.give(result, after=stage.latency - 1, when=self.i.valid & digit.last)
         return m
 
 

@@ -59,14 +59,16 @@ def _stage(stage: stages.Stage) -> Area:
             return _window(stage)
         case stages.Products():
             words = Area(0, o.bits if stage.tree.digit_width else 0)
-            return _tree(stage.tree) * len(stage.sources) + words + _counter(stage.hold)
+            return _tree(stage.tree) * len(stage.sources) + words + _around_tree(stage)
         case stages.ColumnProducts():
-            return _tree(stage.tree) + _joins(stage) + _counter(stage.axis.size * stage.hold)
+            return (
+                _tree(stage.tree) + _joins(stage) + _counter(stage.axis.size) + _around_tree(stage)
+            )
         case stages.Accumulate():
             return _accumulate(stage)
         case stages.Extremes():
             pairs = o.bits * (len(stage.sources[0]) - 1)
-            return Area(pairs * (1 if i.interval.bits == 1 else 1.7), pairs)
+            return Area(pairs * (1 if i.interval.bits == 1 else 2.1), pairs)
         case stages.Scale():
             return _scale(stage)
         case stages.Threshold():
@@ -128,6 +130,11 @@ def _tree(tree: stages.Tree) -> Area:
     )
 
 
+def _around_tree(stage: stages.TreeStage) -> Area:
+    """The digit counter, and the output buffer, which for whole words is a skid buffer."""
+    return _counter(stage.hold) + _fifo(stage.output.bits, 1 if stage.tree.digit_width else 2)
+
+
 def _joins(stage: stages.ColumnProducts) -> Area:
     """The adders and registers that sum a filter's kernel columns."""
     present = stage.tree.matrix.any(axis=0).reshape(stage.axis.kernel, -1)
@@ -154,7 +161,7 @@ def _accumulate(stage: stages.Accumulate) -> Area:
         unshared_adders=lanes,
     )
     memory = _rom(stage.word_bits, stage.beats * stage.groups)
-    return one * stage.output.lanes + memory + Area(0, stage.input.bits)
+    return one * stage.output.lanes + memory + Area(0, 2 * stage.input.bits + stage.word_bits)
 
 
 def _scale(stage: stages.Scale) -> Area:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from twncc.schedule.stages import (
     Accumulate,
+    Buffer,
     ColumnProducts,
     Gather,
     Pipelined,
@@ -30,6 +31,8 @@ def model(stage: Stage, downstream: Offer) -> Offer:
             raise Stalled
 
     match stage:
+        case Buffer():
+            return _buffer(stage, downstream)
         case Split():
             return _split(stage, downstream)
         case Gather():
@@ -43,6 +46,19 @@ def model(stage: Stage, downstream: Offer) -> Offer:
         case Pipelined():
             return _pipelined(stage, deliver)
     raise TypeError(f"{type(stage).__name__} has no handshake model")
+
+
+def _buffer(stage: Buffer, downstream: Offer) -> Offer:
+    """One of depth 1 or 2 that a layer has anyway, rather than a FIFO sized to fit."""
+    left = deque([-1] * stage.depth)
+
+    def offer(clock: int) -> int:
+        previous = left[-1]
+        clock = max(clock, left.popleft() + 1)
+        left.append(downstream(max(clock, previous) + 1))
+        return clock
+
+    return offer
 
 
 def _split(stage: Split, downstream: Offer) -> Offer:

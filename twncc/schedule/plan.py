@@ -14,7 +14,7 @@ from twncc.schedule import dense, elementwise, sliding
 from twncc.schedule.area import Area, area_of
 from twncc.schedule.order import Step, hardware_order
 from twncc.schedule.site import Candidate, GraphSource, Settings, Site, divisors
-from twncc.schedule.stages import Beat, ColumnProducts, Gather, Products, Stage, Throttle, Tree
+from twncc.schedule.stages import Beat, Gather, Stage, Throttle, Tree, TreeStage
 from twncc.schedule.timing import Times, buffered
 
 # A frame's time of latency is worth this share of the area of the layers so far.
@@ -40,7 +40,7 @@ class LayerPlan:
 
     @property
     def tree(self) -> Tree | None:
-        trees = (each.tree for each in self.stages if isinstance(each, Products | ColumnProducts))
+        trees = (each.tree for each in self.stages if isinstance(each, TreeStage))
         return next(trees, None)
 
 
@@ -99,7 +99,7 @@ def schedule(
             graphs=graphs,
             form=forms.get(step.layer.name),
         )
-        layers.append(_plan_layer(site, times, first=not layers))
+        layers.append(_plan_layer(site, times, previous=layers[-1] if layers else None))
         beat, negated, times = layers[-1].output, layers[-1].negated, layers[-1].times
     return Schedule(network, settings, tuple(layers))
 
@@ -122,10 +122,12 @@ def _candidates(site: Site) -> list[Candidate]:
             assert_never(layer)
 
 
-def _plan_layer(site: Site, arrivals: Times, *, first: bool) -> LayerPlan:
+def _plan_layer(site: Site, arrivals: Times, *, previous: LayerPlan | None) -> LayerPlan:
     """The candidate that is cheapest once it has its FIFOs."""
     step, interval = site.step, site.settings.input_interval
-    lead = [Throttle("throttle", site.input, site.input, interval)] * (first and interval > 1)
+    throttled = previous is None and interval > 1
+    throttle = [Throttle("throttle", site.input, site.input, interval)] if throttled else []
+    lead = previous is None or previous.tree is None
     candidates = _candidates(site)
     what = f"layer {step.layer.name!r}: the width in bits of its widest beat or window"
     limits.check(min(each.widest for each in candidates), limits.PORT_BITS, what=what)
@@ -133,9 +135,9 @@ def _plan_layer(site: Site, arrivals: Times, *, first: bool) -> LayerPlan:
     for candidate in sorted(candidates, key=lambda candidate: candidate.price):
         if candidate.price >= lowest or candidate.widest > limits.PORT_BITS:
             continue
-        timed = buffered(_whole_positions(site, candidate.stages), arrivals)
+        timed = buffered(_whole_positions(site, candidate.stages), arrivals, lead=lead)
         if timed and (price := area_of(timed[0]).total + candidate.surcharge) < lowest:
-            stages = (*lead, *timed[0])
+            stages = (*throttle, *timed[0])
             best = LayerPlan(
                 step, candidate.form, stages, candidate.negated, timed[1], area_of(stages)
             )

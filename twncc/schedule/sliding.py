@@ -1,15 +1,28 @@
 """Convolutions and pools: how many positions a beat holds, the windows, and the arithmetic."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 from twncc.fixed import Interval
 from twncc.network.layers import Axis, Conv, MaxPool
 from twncc.schedule import trees
 from twncc.schedule.site import Candidate, Site, divisors, output_beat, regroup
-from twncc.schedule.stages import Beat, ColumnProducts, Extremes, Products, Stage, Window
+from twncc.schedule.stages import (
+    Beat,
+    Buffer,
+    ColumnProducts,
+    Extremes,
+    Gather,
+    Products,
+    Split,
+    Stage,
+    Window,
+)
 
 _SINGLE = Axis(size=1, kernel=1, stride=1, before=0, outputs=1)
+# A buffer is free of LUTs if beats never come on neighbouring clocks, and else takes one a bit.
+_WIDEST_SKID = 128
 
 
 class Indivisible(Exception):
@@ -96,7 +109,7 @@ def conv_candidates(site: Site, layer: Conv) -> list[Candidate]:
             *_window("columns", column, shape.beat_columns),
             Products("products", window, output, tree, sources),
         )
-        candidates.append(Candidate("window", stages, negated))
+        candidates.append(Candidate("window", _with_breaks(stages), negated))
 
     digits = -(-trees.word_bits(site) // digit_width) if digit_width else 1
     in_time = digits * rows.outputs * columns.size <= site.period
@@ -112,7 +125,7 @@ def conv_candidates(site: Site, layer: Conv) -> list[Candidate]:
             free_signs=False,
         )
         last = ColumnProducts("products", column, output_beat(site.step, filters), tree, columns)
-        candidates.append(Candidate("columns", (*lines, last)))
+        candidates.append(Candidate("columns", _with_breaks((*lines, last))))
 
     return candidates
 
@@ -159,7 +172,29 @@ def _pool(site: Site, shape: Geometry, lanes: int, minimum: frozenset[int]) -> t
         rows = stages[-1].output
         down = tuple(tuple(range(lane, rows.lanes, given.lanes)) for lane in range(given.lanes))
         stages.append(Extremes("down", rows, given, channels, down, minimum))
-    return tuple(stages)
+    return _with_breaks(stages)
+
+
+def _with_breaks(stages: Sequence[Stage]) -> tuple[Stage, ...]:
+    """A window's `ready` is slow to settle, so where it is cheap a buffer ends its path."""
+    chain = [stages[0]]
+    spaced = False
+    for before, stage in pairwise(stages):
+        if isinstance(before, Window):
+            spaced = (
+                before.cell_beats == 1
+                and before.axis.stride > 1
+                and before.axis.size % before.axis.stride == 0
+            )
+        elif not isinstance(before, Extremes):
+            spaced = isinstance(before, Gather)
+        cheap = spaced or stage.input.bits <= _WIDEST_SKID
+        if isinstance(stage, Window) and cheap and not isinstance(before, Split):
+            chain.append(
+                Buffer(f"{stage.name}_break", stage.input, stage.input, 1 if spaced else 2)
+            )
+        chain.append(stage)
+    return tuple(chain)
 
 
 def _geometry(site: Site, layer: Conv | MaxPool) -> Geometry:

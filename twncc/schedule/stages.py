@@ -122,42 +122,45 @@ class Tree:
 
 
 @dataclass(frozen=True, eq=False)
-class Products(Pipelined):
-    """One copy of `tree` per output position. `sources` has each copy's operands, as lanes."""
+class TreeStage(Pipelined):
+    """A stage around an adder tree. It ends in a buffer, which keeps `ready` away from the tree."""
 
     tree: Tree
-    sources: tuple[tuple[int, ...], ...]
 
     @property
     def hold(self) -> int:
         return self.tree.digits
 
+
+@dataclass(frozen=True, eq=False)
+class Products(TreeStage):
+    """One copy of `tree` per output position. `sources` has each copy's operands, as lanes."""
+
+    sources: tuple[tuple[int, ...], ...]
+
     @property
     def latency(self) -> int:
-        return self.tree.latency + (self.tree.digit_width is not None)
+        # Digits are collected into words, and words are buffered.
+        return self.tree.latency + (self.tree.digit_width is not None) + 1
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnProducts(Pipelined):
+class ColumnProducts(TreeStage):
     """Turns each column of a window into a partial sum per kernel column, and adds them up.
 
     The tree's outputs run over kernel column, then filter. `axis` has stride 1 and is at least as
     long as its kernel.
     """
 
-    tree: Tree
     axis: Axis
 
     def beats_out(self, beats_in: int) -> int:
         return beats_in // self.axis.size * self.axis.outputs
 
     @property
-    def hold(self) -> int:
-        return self.tree.digits
-
-    @property
     def latency(self) -> int:
-        return self.tree.latency + 1
+        # Partial sums are added, and the results are buffered.
+        return self.tree.latency + 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,8 +203,8 @@ class Accumulate(Pipelined):
 
     @property
     def latency(self) -> int:
-        # Read the weights, apply them, add the lanes in pairs, accumulate.
-        return 3 + (self.input.lanes - 1).bit_length()
+        # Read the weights, register them, apply them, add the lanes in pairs, accumulate.
+        return 4 + (self.input.lanes - 1).bit_length()
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,16 +33,22 @@ class Times:
 Timed = tuple[tuple[Stage, ...], Times]
 
 
-def buffered(stages: Sequence[Stage], arrivals: Times) -> Timed | None:
+def buffered(stages: Sequence[Stage], arrivals: Times, *, lead: bool) -> Timed | None:
     """Add the FIFOs with which `stages` never hold up `arrivals`; None if they cannot keep up.
 
-    One FIFO leads, unless that is not enough: most stages make beats wider.
+    One FIFO leads, unless that is not enough: most stages make beats wider. Without `lead`, the
+    layer before has already ended the ready path, and stages that never stall need none.
     """
+    if not lead and (settled := _settle(stages, arrivals)):
+        pushes, pops, times = settled
+        # A layer that is only wires keeps its FIFO, so that every module has a clock.
+        if np.array_equal(pops, pushes + 1) and times.rows[0, 0] > pops[0]:
+            return tuple(stages), Times(times.rows - 1, times.period)
     count = len(stages)
     for starts in dict.fromkeys([(0,), *((0, n) for n in range(1, count)), tuple(range(count))]):
         if timed := _with_fifos(stages, starts, arrivals):
-            lead = timed[0][0]
-            if isinstance(stages[0], Split) and isinstance(lead, Buffer) and lead.depth == 2:
+            first = timed[0][0]
+            if isinstance(stages[0], Split) and isinstance(first, Buffer) and first.depth == 2:
                 # A skid buffer costs a LUT a bit, so it is better placed where beats are narrow.
                 later = _with_fifos(stages, sorted({*starts, 1}), arrivals)
                 if later and isinstance(later[0][0], Register):
