@@ -74,3 +74,27 @@ def test_a_network_built_in_python_is_checked(tmp_path, layer, message):
     with pytest.raises(TwnccError, match=f"layer 'bad': .*{message}"):
         save_network(network([1], layer), tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_force_removes_the_files_that_only_the_earlier_network_used(tmp_path):
+    save_network(network([1], dense("a"), dense("b"), dense("c")), tmp_path)
+    (tmp_path / "notes.csv").write_text("mine")
+    save_network(network([1], dense("a"), Relu("b")), tmp_path, force=True)
+    assert {path.name for path in tmp_path.iterdir()} == {"a.csv", "network.toml", "notes.csv"}
+
+
+@pytest.mark.parametrize("by_hand", ["b.csv", "network.toml"])
+def test_force_keeps_files_that_twncc_may_not_have_written(tmp_path, by_hand, caplog):
+    caplog.set_level("INFO", "twncc")
+    path = save_network(network([1], dense("a"), dense("b")), tmp_path)
+    text = {"b.csv": "-1\n", "network.toml": path.read_text().partition("#")[0]}[by_hand]
+    (tmp_path / by_hand).write_text(text)
+    save_network(network([1], dense("a")), tmp_path, force=True)
+    assert (tmp_path / "b.csv").exists()
+    assert "kept b.csv" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["[", "layer = 3", "layer = [1, {weights = 2}, {values = '.'}]"])
+def test_force_replaces_a_damaged_network(tmp_path, text):
+    (tmp_path / "network.toml").write_text(text)
+    assert load_network(save_network(network([1], dense("a")), tmp_path, force=True))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any, assert_never
@@ -11,28 +12,50 @@ import numpy as np
 import tomli_w
 
 from twncc.errors import TwnccError
-from twncc.files import PathLike, staging
+from twncc.files import PathLike, recover, staging
 from twncc.fixed import Format
 from twncc.network.check import check_network
 from twncc.network.layers import Affine, Conv, Dense, Input, Layer, MaxPool, Network, Relu, Table
 from twncc.network.matrix_file import write_matrix
+from twncc.network.saved import are_ours, number_files, stamp
 from twncc.network.schema import FILE_NAME, FORMAT
+from twncc.progress import log
 
 
 def save_network(network: Network, folder: PathLike, *, force: bool = False) -> Path:
     """Write `network` into `folder`, and return the path of its network.toml.
 
     An existing network, or any other file that would be replaced, is refused unless `force` is
-    set. If writing fails, the folder keeps what it had.
+    set. Its CSV files that are no longer used are removed, if twncc wrote them. If writing fails,
+    the folder keeps what it had.
     """
     folder = Path(folder)
     check_network(network)
     refuse_overwrite(folder, force=force)
-    with staging(folder, last=FILE_NAME) as scratch:
-        for name in write_network(network, scratch):
-            if (folder / name).exists() and not force:
-                raise TwnccError(f"{folder / name} exists; pass --force to replace it")
+    with staging_network(network, folder) as scratch:
+        for path in sorted(scratch.iterdir()):
+            if (folder / path.name).exists() and not force:
+                raise TwnccError(f"{folder / path.name} exists; pass --force to replace it")
     return folder / FILE_NAME
+
+
+@contextmanager
+def staging_network(network: Network, folder: Path, *, last: str = FILE_NAME) -> Iterator[Path]:
+    """Yield a scratch folder that holds `network`, and then replaces the one in `folder`."""
+    recover(folder)
+    earlier = number_files(folder)
+    # Where file names ignore case, removing Dense.csv would remove the new dense.csv.
+    layers = zip(network.layers, _file_names(network), strict=True)
+    used = {name.lower() for layer, name in layers if not isinstance(layer, Relu | MaxPool)}
+    unused = [name for name in earlier if name.lower() not in used]
+    ours = bool(unused) and are_ours(folder, earlier)
+    with staging(folder, last=last, obsolete=unused if ours else ()) as scratch:
+        write_network(network, scratch)
+        yield scratch
+    if ours:
+        log.info(f"{folder}: removed the earlier network's {', '.join(unused)}")
+    elif unused:
+        log.info(f"{folder}: kept {', '.join(unused)}, which only the earlier network used")
 
 
 def refuse_overwrite(folder: PathLike, *, force: bool) -> None:
@@ -61,6 +84,7 @@ def write_network(network: Network, folder: Path) -> list[str]:
         text += "\n[[layer]]\n" + _table(keys)
         if not isinstance(layer, Relu | MaxPool):
             files.append(name)
+    text += f"\n{stamp(folder, files)}\n"
     (folder / FILE_NAME).write_text(text, encoding="utf-8", newline="\n")
     return [*files, FILE_NAME]
 

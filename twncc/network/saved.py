@@ -1,0 +1,40 @@
+"""The files of a network that is already in a folder, and whether twncc wrote them."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from twncc.errors import TwnccError
+from twncc.network.schema import FILE_NAME
+from twncc.network.toml_file import read_toml
+
+_FILE_KEYS = ("weights", "coefficients", "values")
+
+
+def number_files(folder: Path) -> list[str]:
+    """The files that the folder's network.toml names and that exist; none if it is unreadable."""
+    try:
+        layers = read_toml(folder / FILE_NAME).get("layer")
+    except TwnccError:
+        return []
+    tables = (each for each in layers if isinstance(each, dict)) if isinstance(layers, list) else ()
+    names = (table.get(key) for table in tables for key in _FILE_KEYS)
+    return [name for name in names if isinstance(name, str) and (folder / name).is_file()]
+
+
+def checksum(folder: Path, names: Iterable[str]) -> str:
+    total = hashlib.sha256()
+    for name in names:
+        with (folder / name).open("rb") as file:
+            total.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()[:16]
+
+
+def stamp(folder: Path, names: Iterable[str]) -> str:
+    """The comment in network.toml by which twncc knows the files `names` as its own."""
+    return f"# Checksum of the CSV files as twncc wrote them: {checksum(folder, names)}"
+
+
+def are_ours(folder: Path, names: Iterable[str]) -> bool:
+    """Whether the network's `number_files` are all as twncc wrote them."""
+    return stamp(folder, names).encode() in (folder / FILE_NAME).read_bytes()
