@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -12,6 +13,7 @@ from tests.train.toy import contents, write_toy
 from twncc.api import sweep
 from twncc.api.planning import plan_design
 from twncc.cli import main
+from twncc.train.job import train
 
 GRID = {"nu": [0.5, 1.6], "effort": "fast", "jobs": 1}
 
@@ -104,6 +106,17 @@ def test_refusals_come_before_training(arguments, message, again, swept, tmp_pat
     result = again(*arguments)
     assert result.exit_code == 2
     assert message in result.stderr
+    assert contents(tmp_path / "sweep" / "nu0.5") == contents(swept[0] / "nu0.5")
+
+
+@pytest.mark.parametrize("change", [Path.unlink, lambda path: path.write_text("0,0,0,0\n" * 9)])
+def test_a_changed_network_does_not_keep_its_scores(change, again, swept, tmp_path, monkeypatch):
+    change(tmp_path / "sweep" / "nu0.5" / "conv1.csv")
+    result = again()
+    assert result.exit_code == 2
+    assert "nu0.5 holds a network that has changed" in result.stderr
+    monkeypatch.setattr(sweep, "train", train)
+    assert again("--force").exit_code == 0
     assert contents(tmp_path / "sweep" / "nu0.5") == contents(swept[0] / "nu0.5")
 
 

@@ -12,7 +12,8 @@ from pydantic import TypeAdapter
 from twncc.errors import TwnccError
 from twncc.files import replacing, staging
 from twncc.network.layers import Network
-from twncc.network.save import write_network
+from twncc.network.save import staging_network
+from twncc.network.saved import checksum, number_files
 from twncc.network.schema import FILE_NAME
 
 _RECORD = "point.json"
@@ -41,6 +42,8 @@ class Record:
     scores: Scores
     design_key: str | None = None
     area: Area | None = None
+    checksum: str | None = None
+    """Of the network's files, which `write_record` fills in."""
 
 
 @dataclass(frozen=True)
@@ -82,21 +85,32 @@ def read_record(folder: Path, *, training_key: str, force: bool) -> Record | Non
         record = TypeAdapter(Record).validate_json((folder / _RECORD).read_bytes())
     except (OSError, ValueError):
         record = None
-    if record is not None and record.training_key == training_key:
+    if record is None or record.training_key != training_key:
+        problem = "was not trained with this data, architecture, epochs and seed"
+    elif record.checksum not in (None, _checksum(folder)):
+        problem = "has changed since the sweep scored it"
+    else:
         return record
     if force:
         return None
     raise TwnccError(
-        f"{folder} holds a network that was not trained with this data, architecture, epochs and "
-        "seed; pass --force to replace it, or -o to choose another folder"
+        f"{folder} holds a network that {problem}; "
+        "pass --force to replace it, or -o to choose another folder"
     )
 
 
 def write_record(folder: Path, record: Record, *, network: Network | None) -> None:
-    with staging(folder, last=_RECORD) as scratch:
-        if network is not None:
-            write_network(network, scratch)
+    with (
+        staging(folder, last=_RECORD)
+        if network is None
+        else staging_network(network, folder, last=_RECORD)
+    ) as scratch:
+        record = replace(record, checksum=_checksum(folder if network is None else scratch))
         (scratch / _RECORD).write_text(json.dumps(asdict(record), indent=2) + "\n")
+
+
+def _checksum(folder: Path) -> str:
+    return checksum(folder, [FILE_NAME, *number_files(folder)])
 
 
 def make_points(records: dict[tuple[float, int | None], Record]) -> tuple[SweepPoint, ...]:
