@@ -240,6 +240,8 @@ def test_one_column_with_decimal_commas(saved):
     assert read_coefficients(path, channels=1, header=None).tolist() == [[0.5], [-0.25]]
     with pytest.raises(TwnccError, match="one column with decimal commas"):
         read_weights(path, rows=2, frac=2, header=None)
+    with pytest.raises(TwnccError, match="one column with decimal commas"):
+        read_ternary(saved("0,37\n0,0\n-0,37\n"))
 
 
 @pytest.mark.parametrize(

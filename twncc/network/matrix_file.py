@@ -29,6 +29,8 @@ def read_ternary(path: PathLike, *, header: bool | None = None) -> Ints:
     rule = "-1, 0 or 1" if eta == 1 else f"-1, 0 or 1, or else {-eta:g}, 0 or {eta:g} throughout"
     grid.refuse(~_is_ternary(grid.values, eta), f"weights must be {rule}")
     if eta != 1:
+        if not grid.values[:, 0].any():
+            _refuse_decimal_commas(grid)
         log.info(f"{path}: the weights are -eta, 0 and eta with eta = {eta:.7g}; eta is left out")
     return np.sign(grid.values).astype(np.int64)
 
