@@ -45,8 +45,14 @@ def test_labels_past_the_outputs_give_no_accuracy(folder, caplog):
     assert "labels go up to 2" in caplog.text
 
 
-@pytest.mark.parametrize("output", ["data.npz", "network.toml", "dense.csv", "."])
-def test_the_output_never_replaces_an_input(folder, output):
+@pytest.mark.parametrize(
+    "output", ["data.npz", "other.npz", "model.onnx", "network.toml", "dense.csv", "new.csv", "."]
+)
+def test_the_output_replaces_only_an_earlier_output(folder, output):
+    np.savez("other.npz", x=X)
+    (folder / "model.onnx").write_text("mine")
+    for _ in range(2):
+        run(folder, X, output="earlier")
     before = {path: path.read_bytes() for path in folder.iterdir()}
     with pytest.raises(TwnccError):
         run(folder, "data.npz", output=output)
@@ -76,3 +82,9 @@ def test_pixels_in_the_wrong_units_get_a_warning(caplog, peak, scale, warning):
     net = Network("net", Input((9, 1), Format(8, 0, False), scale=scale), (Relu("relu"),))
     run(net, np.linspace(0, peak, 18).reshape(2, 9))
     assert warning in caplog.text if warning else not caplog.text
+
+
+def test_standardised_pixels_get_a_warning(caplog):
+    net = Network("net", Input((9, 1), Format(8, 0, False)), (Relu("relu"),))
+    run(net, np.linspace(-0.42, 2.82, 18).reshape(2, 9))
+    assert "takes 0 to 255;" in caplog.text

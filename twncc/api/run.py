@@ -1,5 +1,6 @@
 """Evaluating the integer model on a data set."""
 
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from twncc import limits
 from twncc.api.network import load_network
+from twncc.arrays import npz_names
 from twncc.datasets.checks import checked_split
 from twncc.datasets.load import Dataset, Split, frames_for, load_dataset
 from twncc.datasets.split import Array
@@ -54,7 +56,7 @@ def run(
     else:
         network = load_network(network)
     if output is not None:
-        _check_output(Path(output), data)
+        _check_output(Path(output))
     if isinstance(data, np.ndarray):
         dataset = Dataset(None, checked_split(data, None, source="the data"))
     else:
@@ -67,14 +69,16 @@ def run(
     return RunResult(rows, network.tensors[-1].frac, accuracy, dataset.synthetic)
 
 
-def _check_output(path: Path, data: Array | PathLike) -> None:
+def _check_output(path: Path) -> None:
     if path.is_dir():
         raise TwnccError(f"{path} is a folder; name a file for the output, such as out.npz")
-    if not path.exists():
+    if path.suffix.lower() in (".toml", ".csv", ".npy"):
+        raise TwnccError(f"{path}: the output is an npz file; give it a name such as out.npz")
+    if not (path.is_file() and path.stat().st_size):
         return
-    if path.suffix.lower() in (".toml", ".csv", ".npy") or (
-        not isinstance(data, np.ndarray) and Path(data).exists() and path.samefile(data)
-    ):
+    # An .npz that is no archive has nothing left to lose.
+    ours = npz_names(path) == ["output"] if zipfile.is_zipfile(path) else path.suffix == ".npz"
+    if not ours:
         raise TwnccError(f"{path} is no earlier result, and would be lost; name another .npz file")
 
 

@@ -19,7 +19,9 @@ def warn_of_wrong_units(input: Input, frames: ArrayLike, *, source: str) -> None
         steps = ((real[..., ::-1] if input.channel_order == "bgr" else real) - input.mean) * gain
         too_large = np.mean(np.abs(steps) > 8 * max(-span.low, span.high)) > 0.02
         spread = np.ptp(steps.reshape(-1, steps.shape[-1]), axis=0).max()
-        too_small = input.format.bits >= 6 and spread <= 2 and np.any(real != np.rint(real))
+        # Standardised pixels spread over about four steps of a format that takes 0 to 255.
+        few = min(2.0 ** (input.format.bits - 5), 8)
+        too_small = few >= 2 and spread <= few and np.any(real != np.rint(real))
         ends = [np.add(input.mean, bound / gain) for bound in (span.low, span.high)]
     if too_large or (too_small and spread > 0):
         log.warning(
