@@ -81,7 +81,7 @@ def test_training_holds_out_a_split_only_where_there_is_none(tmp_path):
         ({"x": X * 1j}, "I and Q"),
         ({"x": [[0, 0], [0, np.nan]]}, r"frame 1 holds nan at \[1\]"),
         ({"x": X, "y": Y[1:]}, "there are 10 frames"),
-        ({"x": X, "y": Y - 0.5}, "label of frame 0 is -0.5"),
+        ({"x": X, "y": Y - 0.5}, "label of frame 0 is -0.5.*leave the targets out"),
         ({"x": X, "y": np.ones((10, 2))}, "not one-hot"),
         ({"x": X, "y": Y.astype(str)}, "number the classes"),
     ],
@@ -156,6 +156,28 @@ def test_image_splits_share_their_class_numbers(tmp_path):
     assert holds(data.train, X[[1, 0]], [10, 2]) and holds(data.test, X[2:3], [10])
 
 
+def test_splits_beside_other_folders_are_no_classes(tmp_path):
+    for number, folder in enumerate(["train/a", "train/b", "test/b", "unlabelled"]):
+        picture(tmp_path / folder / "a.png", X[number])
+    data = load_dataset(tmp_path, training=True)
+    assert holds(data.train, X[:2], [0, 1]) and holds(data.test, X[2:3], [1])
+
+
+def test_an_empty_class_keeps_its_number_and_a_class_may_be_named_train(tmp_path):
+    picture(tmp_path / "bus" / "a.png", X[0])
+    (tmp_path / "car").mkdir()
+    picture(tmp_path / "train" / "a.png", X[1])
+    assert holds(load_dataset(tmp_path).test, X[:2], [0, 2])
+
+
+@pytest.mark.parametrize(("pattern", "warned"), [("seg_train/{}", True), ("{}/images", False)])
+def test_classes_a_level_too_deep_get_a_warning(tmp_path, pattern, warned, caplog):
+    for name in ("cat", "dog"):
+        picture(tmp_path / pattern.format(name) / "a.png", X[0])
+    load_dataset(tmp_path)
+    assert ("is read as one class" in caplog.text) == warned
+
+
 def test_loose_images_in_grey_colour_and_turned(tmp_path):
     colour = np.moveaxis(X[:3], 0, -1)
     turned = Image.Exif()
@@ -188,6 +210,12 @@ def test_radioml_frames_are_read_in_any_order(tmp_path):
     data = load_dataset(path, training=True)
     assert holds(data.test, X[data.test.x.rows], Y[data.test.x.rows])
     assert not set(data.train.x.rows) & set(data.test.x.rows)
+
+
+def test_hdf5_labels_under_another_name_are_reported(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "twncc")
+    assert holds(load_dataset(hdf5(tmp_path, X=X, labels=Y)).test, y=None)
+    assert "no labels in Y; skipped labels" in caplog.text
 
 
 def test_hdf5_larger_than_memory_is_read_in_batches(tmp_path):

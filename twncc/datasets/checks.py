@@ -64,6 +64,7 @@ def class_numbers(y: Array, frames: int, *, source: str, start: int = 0) -> Ints
     ]:
         raise TwnccError(
             f"{source}: the label of frame {start + frame} is {real[frame]:g}; "
-            f"it must be a whole number from 0 to {limits.CLASSES - 1:,}"
+            f"it must be a class number from 0 to {limits.CLASSES - 1:,}; "
+            "for a regression, leave the targets out"
         )
     return real.astype(np.int64)

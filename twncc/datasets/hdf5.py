@@ -14,6 +14,7 @@ from twncc.datasets.checks import check_frame_shape, check_values, class_numbers
 from twncc.datasets.split import Array, Split, StoredFrames
 from twncc.errors import TwnccError
 from twncc.fixed import Ints
+from twncc.progress import log
 
 _KIND = "an HDF5 file"
 _LABEL_VALUES = 1 << 20
@@ -30,6 +31,8 @@ def hdf5_split(path: Path) -> Split:
         check_frame_shape(x.shape, source=str(path))
         check_values(x[:1], source=str(path))
         labels = None if y is None else _labels(y, len(x), path)
+        if y is None and (others := [key for key in file if key.lower() != "x"]):
+            log.info(f"{path}: there are no labels in Y; skipped {', '.join(others[:8])}")
         # The file is opened for each batch, so that a split can pass to another process.
         read = partial(_read, path.absolute(), x.name)
         return Split(StoredFrames(read, np.arange(len(x)), x.shape[1:]), labels, str(path))

@@ -27,15 +27,19 @@ def image_parts(folder: Path) -> Parts:
     """The splits in `folder`; none if it holds no images."""
     children = {path.name.lower(): path for path in _entries(folder) if path.is_dir()}
     roots = {"all": folder}
-    if children and set(children) <= {*_SPLITS["train"], *_SPLITS["test"]}:
+    splits = [children.keys() & names for names in _SPLITS.values()]
+    # Among other folders, a lone `train` may well be a class.
+    if children and (all(splits) or set().union(*splits) == children.keys()):
         # The first name of a split that is present wins.
         roots = {
             p: children[n] for p, names in _SPLITS.items() for n in names[::-1] if n in children
         }
         for unused in sorted(set(children.values()) - set(roots.values())):
-            log.info(f"{unused}: skipped, since another folder is that split")
+            log.info(f"{unused}: skipped; the splits are in {', '.join(map(str, roots.values()))}")
     files = {part: found for part, root in roots.items() if (found := _images(root))}
-    classes = _class_numbers({name for found in files.values() for name, _ in found if name})
+    names = {name for found in files.values() for name, _ in found if name}
+    folders = (path for root in roots.values() for path in _entries(root) if path.is_dir())
+    classes = _class_numbers(names, empty={path.name for path in folders if not _entries(path)})
     if classes:
         listed = ", ".join(f"{number} = {name}" for name, number in list(classes.items())[:12])
         log.info(f"{folder}: the classes are {listed}{', ...' * (len(classes) > 12)}")
@@ -66,14 +70,30 @@ def _images(root: Path) -> list[tuple[str, Path]]:
         found = [(name, path) for name, path in found if name]
     if found and others:
         log.info(f"{root}: skipped {len(others):,} other file(s), such as {others[0]}")
+    _warn_of_nesting(root, found)
     return found
 
 
-def _class_numbers(names: set[str]) -> dict[str, int]:
-    """Folders named by small numbers are those classes; any others count in sorted order."""
+def _warn_of_nesting(root: Path, found: list[tuple[str, Path]]) -> None:
+    """A folder that wraps a data set, or a split with an unknown name, would pass for a class."""
+    inner: dict[str, set[str]] = {}
+    for name, path in found:
+        inner.setdefault(name, set()).update(path.parent.relative_to(root).parts[1:2])
+    for name in [name for name, folders in inner.items() if len(folders) > 1][:1]:
+        log.warning(
+            f"{root / name} is read as one class, though its images lie in {len(inner[name]):,} "
+            "folders; if those are the classes, pass that folder, or name the splits train and test"
+        )
+
+
+def _class_numbers(names: set[str], *, empty: set[str]) -> dict[str, int]:
+    """Folders named by small numbers are those classes; any others count in sorted order.
+
+    As in Keras, an empty folder keeps its number, so that the classes after it do not shift.
+    """
     if all(name.isdecimal() and int(name) < 1000 for name in names):
         return {name: int(name) for name in sorted(names, key=int)}
-    return {name: number for number, name in enumerate(sorted(names))}
+    return {name: number for number, name in enumerate(sorted(names | empty))}
 
 
 def _split(root: Path, files: list[tuple[str, Path]], classes: dict[str, int]) -> Split:

@@ -64,7 +64,9 @@ def load_dataset(
             log.warning(f"{source} has no test split, so its training frames are used")
         return Dataset(None, (parts.get("test") or parts.get("all") or parts["train"])(), generated)
     if undivided is None:
-        raise TwnccError(f"{source} has only a test split, and training needs frames of its own")
+        raise TwnccError(
+            f"{source} has only a test split; training and calibration need frames of their own"
+        )
     train = undivided()
     if labelled and train.y is None:
         raise TwnccError(f"{train.source} has no labels, which training needs")
