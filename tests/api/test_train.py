@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import twncc
 from tests.train.toy import ARCHITECTURE, contents, write_toy
+from twncc.api.train import training_data
 from twncc.cli import main
 from twncc.fixed import Format, Interval
 from twncc.integer.ranges import affine_terms, value_ranges
@@ -98,3 +99,13 @@ def test_refusals_come_before_training(existing, arguments, message, toy, tmp_pa
     assert result.stderr.startswith("error: ")
     assert message in result.stderr
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "unseen"),
+    [([1, 2], [1, 2], "0"), ([0, 1], [2, 3], "2, 3"), ([0, 1], [1, 1], "")],
+)
+def test_classes_without_training_frames_get_a_warning(train, test, unseen, tmp_path, caplog):
+    np.savez(tmp_path / "data.npz", x_train=[0, 1], y_train=train, x_test=[0, 1], y_test=test)
+    training_data(tmp_path / "data.npz", arch=None)
+    assert caplog.text.partition("no training frame is of class ")[2].strip() == unseen

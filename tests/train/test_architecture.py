@@ -125,3 +125,10 @@ def test_a_bad_file_is_refused_with_the_place_and_the_rule(text, message, tmp_pa
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(TwnccError, match=message):
         read(**{"source": None, **arguments})
+
+
+def test_a_shape_with_its_channels_first_gets_a_warning(tmp_path, caplog):
+    written(tmp_path, f"shape = [28, 28, 1]\n{CONV}{DENSE}")
+    assert not caplog.text
+    written(tmp_path, f"shape = [1, 28, 28]\n{CONV}{DENSE}")
+    assert "28 channels; for images, give [28, 28, 1]" in caplog.text

@@ -91,7 +91,21 @@ def training_data(source: PathLike, *, arch: PathLike | None) -> tuple[Split, Sp
     """The training split, the test split, and whether they are synthetic."""
     dataset = load_dataset(source, training=True, shape=declared_shape(arch))
     assert dataset.train is not None
+    _warn_of_unseen_classes(dataset.train, dataset.test)
     return dataset.train, dataset.test, dataset.synthetic
+
+
+def _warn_of_unseen_classes(training: Split, test: Split) -> None:
+    """Labels that count from 1, or differ between the splits, train with no error."""
+    assert training.y is not None
+    largest = max(int(y.max()) for y in (training.y, test.y) if y is not None)
+    unseen = np.setdiff1d(np.arange(largest + 1), training.y)
+    if unseen.size:
+        listed = ", ".join(map(str, unseen[:8])) + ", ..." * (unseen.size > 8)
+        log.warning(
+            f"{training.source}: the labels stand for classes 0 to {largest:,}, "
+            f"and no training frame is of class {listed}"
+        )
 
 
 def check_seed(seed: int) -> None:

@@ -75,6 +75,11 @@ def read_architecture(
             recipe = read_keys(Recipe, top.training | ({"epochs": epochs} if epochs else {}))
     convolutional = top.layer[0].get("kind") == "conv"
     shape = tuple(top.shape or _frame_shape(data, convolutional=convolutional))
+    if convolutional and len(shape) == 3 and shape[0] <= 4 < min(shape[1:]):
+        log.warning(
+            f"{source}: shape {list(shape)} is read as [height, width, channels], so frames have "
+            f"{shape[2]} channels; for images, give {[*shape[1:], shape[0]]}"
+        )
     for split in (data, test):
         frames_for(split, shape, slice(0, 1))
     with within(source):
