@@ -67,13 +67,19 @@ def test_an_interrupted_import_writes_nothing_and_resumes(model, tmp_path, caplo
     assert "resuming after epoch 1" in caplog.text
 
 
-def test_a_forgotten_scale_is_noticed(tmp_path, caplog):
+@pytest.mark.parametrize(
+    ("divisor", "scale", "advice"),
+    [(1, 1, "1/255"), (1, 255, "1/255"), (255, 1 / 255, "1"), (1, 1 / 255, ""), (255, 1, "")],
+)
+def test_a_wrong_scale_is_noticed(divisor, scale, advice, tmp_path, caplog):
     # A bright stripe is the only one above a half, but every raw pixel is.
     weights = np.repeat(np.eye(4), 16, axis=0) / 16
     names = np.array(["hard_sigmoid"], "S")
     np.savez(tmp_path / "m.npz", weights * 10, np.full(4, -5.0), activations=names)
-    twncc.import_model(tmp_path / "m.npz", tmp_path, data=write_toy(tmp_path)["data"])
-    assert "pass --scale 1/255" in caplog.text
+    x, y = stripes(300, seed=0)
+    np.savez(tmp_path / "data.npz", x=x / divisor, y=y)
+    twncc.import_model(tmp_path / "m.npz", tmp_path, data=tmp_path / "data.npz", scale=scale)
+    assert caplog.text.partition("pass --scale ")[2].partition("\n")[0] == advice
 
 
 def test_a_kept_layer_gets_eight_bits(model, tmp_path):

@@ -55,9 +55,9 @@ def learns_labels(chain: Chain, data: Split) -> bool:
 
 
 def warn_of_scale(chain: Chain, data: Split, frames: Reals, *, given: Input) -> None:
-    """Raw pixels into a model made for 0 to 1 give poor results, but no error."""
-    pixels = frames.min() >= 0 and 16 < frames.max() <= 255 and given.scale == 1
-    advice = "pass --scale 1/255" if pixels else "check --mean and --scale"
+    """Pixels in other units than the model's give poor results, but no error."""
+    likely = _likely_scale(frames, given)
+    advice = f"pass --scale {likely[1]}" if likely else "check --mean and --scale"
     if span := own_range(with_conversion(chain, given)):
         low, high = span
         if max(frames.max() - high, low - frames.min()) > 8 * (high - low):
@@ -65,17 +65,26 @@ def warn_of_scale(chain: Chain, data: Split, frames: Reals, *, given: Input) -> 
                 f"{data.source} has values from {frames.min():.4g} to {frames.max():.4g}, and the "
                 f"model tells apart only {low:.4g} to {high:.4g}; {advice}"
             )
-    elif pixels and data.y is not None:
+    elif likely and data.y is not None:
         trial = data.take(np.random.default_rng(0).permutation(len(data))[:_TRIAL_FRAMES])
         raw, scaled = (
             np.mean(_source_classes(chain, trial, each) == trial.y)
-            for each in (given, replace(given, scale=1 / 255))
+            for each in (given, replace(given, scale=likely[0]))
         )
         if scaled > raw + 0.03:
             log.warning(
-                f"the model gets {raw:.0%} of some training frames right as they are, and "
-                f"{scaled:.0%} once they are divided by 255; {advice}"
+                f"the model gets {raw:.0%} of some training frames right, and "
+                f"{scaled:.0%} with another scale; {advice}"
             )
+
+
+def _likely_scale(frames: Reals, given: Input) -> tuple[float, str] | None:
+    """The scale that brings pixels to 0..1, and how it is typed, if the given one is far off."""
+    peak = frames.max()
+    if frames.min() < 0 or not (16 < peak <= 255 or 1 / 16 < peak <= 1):
+        return None
+    scale, text = (1 / 255, "1/255") if peak > 1 else (1.0, "1")
+    return None if 1 / 16 < np.max(given.scale) / scale < 16 else (scale, text)
 
 
 def _source_classes(chain: Chain, data: Split, given: Input) -> Ints:
