@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import joblib
 from peers import PEERS, peer_python
 
 import twncc
@@ -41,6 +42,8 @@ def area_of(sources: list[Path]) -> Area:
 
 
 def our_area(matrix: Path, core: Core) -> Area:
+    # The 16-bit cores wrap on purpose.
+    logging.getLogger("twncc").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder:
         twncc.generate_core(matrix, folder, name="core", **core.options)
         return area_of([Path(folder, "core.v")])
@@ -77,18 +80,18 @@ def main() -> None:
     parser.add_argument("corpus", nargs="?", type=Path, default=Path("../shared/corpus"))
     parser.add_argument("--matrix", nargs="+", choices=MATRICES, default=MATRICES)
     parser.add_argument("--core", nargs="+", choices=CORES, default=CORES)
+    parser.add_argument("--jobs", type=int, default=2, help="cells at a time, up to 2 GB each")
     arguments = parser.parse_args()
     if not arguments.corpus.is_dir():
         parser.error(f"{arguments.corpus} is not a folder")
-    # The 16-bit cores wrap on purpose.
-    logging.getLogger("twncc").setLevel(logging.ERROR)
 
     print(f"{yosys_version()}, {COMMAND}\n", flush=True)
-    rows = [
-        compare(arguments.corpus, name, kind)
+    peer_python()
+    rows = joblib.Parallel(arguments.jobs)(
+        joblib.delayed(compare)(arguments.corpus, name, kind)
         for name in arguments.matrix
         for kind in arguments.core
-    ]
+    )
     header = ["matrix", "core", "peer", "LUTs", "peer's", "ratio", "FFs+SRLs", "peer's", "ratio"]
     print(table(header, rows, left=3))
 

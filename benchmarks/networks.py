@@ -40,9 +40,9 @@ def simulate(source: Path, name: str, options: argparse.Namespace) -> None:
     published = PUBLISHED_LATENCY.get(name)
     ratio = f" ({result.latency / published:.2f} of the published)" if published else ""
     print(
-        f"{name}: all {len(expected)} frames equal expected.npz; {design.manifest.cycles_per_frame} "
-        f"cycles a frame, latency {result.latency}{ratio}; built and run in "
-        f"{sum(os.times()[:4]) - start:.0f} CPU s",
+        f"{name}: all {len(expected)} frames equal expected.npz; "
+        f"{design.manifest.cycles_per_frame} cycles a frame, latency {result.latency}{ratio}; "
+        f"built and run in {sum(os.times()[:4]) - start:.0f} CPU s",
         flush=True,
     )
 

@@ -72,5 +72,5 @@ def test_workers_with_another_version_are_refused(address, monkeypatch):
 
 def test_without_dask_the_extra_is_named(address, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(TwnccError, match=r"twncc\[cluster\]"):
+    with pytest.raises(TwnccError, match=r"pip install 'dask\[distributed\]'"):
         list(run_jobs(abs, [(1,)], cluster=address))

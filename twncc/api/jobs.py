@@ -66,7 +66,7 @@ def _on_cluster(
     try:
         import distributed
     except ImportError:
-        raise TwnccError("--cluster needs Dask: pip install 'twncc[cluster]'") from None
+        raise TwnccError("--cluster needs Dask: pip install 'dask[distributed]'") from None
     dask: Any = distributed  # Its functions carry no annotations.
     try:
         # A client that is given a malformed address hangs as it is collected.

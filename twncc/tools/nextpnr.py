@@ -30,7 +30,7 @@ class CriticalPath:
 
 
 def require_nextpnr() -> None:
-    find_program(_PROGRAM, install="pip install 'twncc[place]'")
+    find_program(_PROGRAM, install=f"pip install {_PROGRAM}")
 
 
 def check_fit(area: Area) -> None:
