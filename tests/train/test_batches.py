@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 
 from twncc.datasets.load import Split
@@ -38,3 +41,13 @@ def test_a_fingerprint_sees_one_value_and_one_label():
     x, y = np.zeros((9, 3)), np.zeros(9, int)
     splits = [Split(x, y), Split(x.copy(), y), Split(x + np.eye(9, 3, 2), y), Split(x, y + 1)]
     assert len(set(map(fingerprint, splits))) == 3
+
+
+def test_a_fingerprint_without_labels_is_the_same_in_another_process():
+    script = (
+        "import numpy; from twncc.datasets.split import Split; "
+        "from twncc.train.batches import fingerprint; "
+        "print(fingerprint(Split(numpy.zeros((9, 3)), None)))"
+    )
+    other = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert other.strip() == fingerprint(Split(np.zeros((9, 3)), None))

@@ -68,5 +68,6 @@ def fingerprint(data: Split) -> str:
     frames = data.x if isinstance(data.x, np.ndarray) else sample(data, shape=data.x.shape[1:])
     digest = hashlib.sha256(repr((data.x.shape, frames.dtype)).encode())
     digest.update(np.ascontiguousarray(frames).data)
-    digest.update(np.ascontiguousarray(data.y).data)
+    if data.y is not None:
+        digest.update(np.ascontiguousarray(data.y).data)
     return digest.hexdigest()
