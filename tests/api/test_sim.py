@@ -266,6 +266,14 @@ def test_a_simulation_that_ends_early_is_no_pass(tmp_path):
         simulate(toy_design.write_network(tmp_path, edit=edit), simulator="icarus")
 
 
+def test_only_cocotb_needs_a_shared_libpython(tmp_path, monkeypatch):
+    monkeypatch.setattr("find_libpython.find_libpython", lambda: None)
+    folder = toy_design.write_network(tmp_path)
+    with pytest.raises(TwnccError, match="use --driver compiled"):
+        simulate(folder, simulator="icarus")
+    assert simulate(folder, driver="compiled").passed
+
+
 def test_the_build_for_large_designs_and_long_runs(tmp_path, monkeypatch):
     monkeypatch.setattr("twncc.api.sim._CLOCKS_WORTH_OPTIMISING", 0)
     monkeypatch.setattr("twncc.tools.verilator._BATCHES_WORTH_A_HEADER", 0)

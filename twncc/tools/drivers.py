@@ -48,11 +48,9 @@ def play(
         progress(task, marks.stat().st_size * _BEATS_PER_MARK, total)
 
     tick()
-    env = {
-        **cocotb_environment(top, module="twncc.sim.bench"),
-        "TWNCC_FOLDER": ".",
-        "TWNCC_JOB": ".",
-    }
+    env = {"TWNCC_FOLDER": ".", "TWNCC_JOB": "."}
+    if cocotb:
+        env |= cocotb_environment(top, module="twncc.sim.bench")
     output = run_program(command, cwd=job, env=env, check=False, tick=tick)
     progress(task, total, total)
     expected = design.vectors("output")
