@@ -79,6 +79,14 @@ def test_a_matching_op_list_is_used_and_a_stale_one_is_not():
     call("sim --simulator icarus --frames 2 --pauses none")
 
 
+def test_a_folded_layer_says_that_its_op_list_is_not_used():
+    call("cse dense1.csv --effort fast")
+    result = call("gen --effort fast --input-interval 4 --json")
+    assert json.loads(result.stdout)["layers"][-1]["form"] == "folded"
+    assert "dense1.ops.csv is not used" in result.stderr
+    assert "using the op list" not in result.stderr
+
+
 def test_changing_one_layer_searches_only_that_layer(monkeypatch):
     call("gen")
     searched = []
@@ -107,6 +115,7 @@ def test_changing_one_layer_searches_only_that_layer(monkeypatch):
         ("conv1.csv", "needs --bw"),
         ("conv1.csv --bw 4 --input-interval 2", "--input-interval is for a network"),
         ("missing.toml", "missing.toml"),
+        ("missing", "missing: no such file or folder"),
     ],
 )
 def test_a_refusal_leaves_the_earlier_design(line, message):
@@ -130,6 +139,11 @@ def test_the_c_model_alone(source, name):
     call(f"gen {source} --lang c -o c")
     assert {path.suffix for path in Path("c").iterdir()} == {".c", ".h", ".json"}
     assert Path(f"c/{name}_model.c").is_file()
+
+
+def test_the_c_model_says_what_verilog_it_replaces():
+    call("gen --effort fast")
+    assert "removed the earlier design's net.v" in call("gen --lang c").stderr
 
 
 @pytest.mark.parametrize(

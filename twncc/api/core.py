@@ -9,7 +9,7 @@ from twncc.adders import oplist
 from twncc.adders.cache import cached_graph
 from twncc.adders.graph import AdderGraph
 from twncc.adders.signs import push_signs
-from twncc.api.listed import listed_graph
+from twncc.api.listed import listed_graph, note_use
 from twncc.emit.core import core_name, core_verilog, describe_core, result_range
 from twncc.emit.manifest import CoreManifest
 from twncc.emit.project import emitting, write_project
@@ -75,6 +75,8 @@ def generate_core(
 
     with emitting(folder) as scratch:
         graph = _given_graph(Path(ops), source, weights) if ops else listed_graph(source, weights)
+        if graph and not ops:
+            note_use(source)
         graph = graph or cached_graph(weights, effort=effort, progress=progress)
         if graph.negations:
             graph, _ = push_signs(graph)

@@ -22,5 +22,8 @@ def listed_graph(source: Path, matrix: Ints) -> AdderGraph | None:
     if not graph.computes(matrix):
         log.warning("%s does not compute %s; searching instead", path, source.name)
         return None
-    log.info("using the op list %s", path)
     return graph
+
+
+def note_use(source: Path) -> None:
+    log.info("using the op list %s", ops_path(source))

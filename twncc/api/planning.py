@@ -1,19 +1,22 @@
 """A network's schedule, with the adder searches that it needs."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from twncc import limits
 from twncc.adders.cache import cached_graph
 from twncc.adders.graph import AdderGraph
+from twncc.adders.oplist import ops_path
 from twncc.adders.search import EFFORTS
-from twncc.api.listed import listed_graph
+from twncc.api.listed import listed_graph, note_use
 from twncc.api.workload import run_by_size
 from twncc.errors import TwnccError
 from twncc.fixed import Ints
 from twncc.integer.ranges import value_ranges
 from twncc.network.check import check_network
 from twncc.network.layers import Conv, Network, Weighted
-from twncc.progress import Progress, silent
+from twncc.progress import Progress, log, silent
 from twncc.schedule.plan import Schedule, schedule
 from twncc.schedule.site import Settings
 
@@ -50,6 +53,7 @@ def plan_design(
     progress("Scheduling", 0, 1)
     draft = schedule(network, settings, graphs=quick, forms=forms)
     progress("Scheduling", 1, 1)
+    _note_op_lists(draft, listed)
     matrices = {
         plan.step.layer.name: plan.tree.matrix
         for plan in draft.layers
@@ -83,6 +87,19 @@ def _search(matrix: Ints, effort: str) -> AdderGraph:
 
 def _listed_graph(layer: Weighted) -> AdderGraph | None:
     return listed_graph(layer.source, layer.weights) if layer.source else None
+
+
+def _note_op_lists(draft: Schedule, listed: Collection[Weighted]) -> None:
+    trees = {plan.step.layer.name for plan in draft.layers if plan.tree}
+    for layer in listed:
+        assert layer.source is not None
+        if layer.name in trees:
+            note_use(layer.source)
+        else:
+            log.info(
+                f"{ops_path(layer.source)} is not used: {layer.name} is smaller folded, with no "
+                "adder tree"
+            )
 
 
 def _check(settings: Settings, *, effort: str, jobs: int | None) -> None:

@@ -76,6 +76,8 @@ def command(
         raise TwnccError(f"give the matrix once: both {source} and --matrix_fname name one")
     path = Path(source or twn_matrix or "network.toml")
     is_network = not twn_matrix and (path.suffix.lower() == ".toml" or path.is_dir())
+    if not (is_network or path.exists()):
+        raise TwnccError(f"{path}: no such file or folder")
     if is_network:
         _refuse(_MATRIX_ONLY, f"is for a matrix, and {path} is a network")
     else:
