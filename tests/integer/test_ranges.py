@@ -65,3 +65,10 @@ def test_arithmetic_past_64_bits_is_refused_at_load(layer, tmp_path):
         evaluate(net, np.zeros((1, 4), int))
     with pytest.raises(TwnccError, match=r"network\.toml: layer 'wide'"):
         load_network(save_network(net, tmp_path))
+
+
+def test_ranges_follow_weights_that_change_in_place():
+    net = network([2], Dense("dense", np.array([[1], [0]])), bits=3)
+    assert value_ranges(net)[-1] == (Interval(-4, 3),)
+    net.layers[0].weights[1] = 1
+    assert value_ranges(net)[-1] == (Interval(-8, 6),)

@@ -1,7 +1,6 @@
 """The integers that each channel of each layer can take, for any input."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from math import ldexp
 from typing import assert_never
 
@@ -37,15 +36,10 @@ def value_ranges(network: Network) -> list[Ranges]:
 
     Refuses a network whose arithmetic could pass 64 bits.
     """
-    return list(_value_ranges(network))
-
-
-@lru_cache(maxsize=4)
-def _value_ranges(network: Network) -> tuple[Ranges, ...]:
     ranges = [(network.input.format.interval,) * network.input.shape[-1]]
     for layer, tensor in zip(network.layers, network.tensors, strict=False):
         ranges.append(layer_ranges(layer, ranges[-1], tensor))
-    return tuple(ranges)
+    return ranges
 
 
 def layer_ranges(layer: Layer, ranges: Sequence[Interval], tensor: Tensor) -> Ranges:
