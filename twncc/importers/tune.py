@@ -7,7 +7,7 @@ starts close to the source, and one learning rate suits every model.
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, assert_never
 
 import keras
 import numpy as np
@@ -115,6 +115,8 @@ class _Twin:
                 self._append(_Rounding(layer))
             case Function():
                 self._append(_Curve(layer, reach=2 * float(np.abs(before).max()) or 1.0))
+            case _:
+                assert_never(layer)
 
     def _product(self, layer: RealConv | RealDense) -> None:
         weights, trained = layer.weights, layer.name in self.floats

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, assert_never
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -124,6 +124,7 @@ def apply_real(layer: RealLayer, x: Reals) -> Reals:
         case MaxPool():
             windows = _windows(x, layer.size, layer.stride, layer.padding, fill=-np.inf)
             return np.asarray(windows.max(axis=-2))
+    assert_never(layer)
 
 
 def trace_real(chain: Chain, x: ArrayLike) -> Iterator[tuple[str, Reals]]:

@@ -7,7 +7,7 @@ rounding, so every activation is rounded once, and an unsigned format stands for
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, assert_never
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -112,6 +112,8 @@ class Folding:
                 self._table(layer)
             case RealConv() | RealDense():
                 self._product(layer)
+            case _:
+                assert_never(layer)
 
     def reach(self, name: str) -> None:
         """Note that the chain has been folded up to and including the layer `name`."""

@@ -2,6 +2,7 @@
 
 from math import prod
 from pathlib import Path
+from typing import assert_never
 
 from twncc.errors import TwnccError
 from twncc.files import PathLike, recover
@@ -68,19 +69,19 @@ def _input(keys: schema.InputKeys) -> Input:
     return Input(tuple(keys.shape), keys.number_format, mean, scale, keys.channel_order)
 
 
-def _layer_keys(table: dict[str, object], number: int) -> schema.LayerKeys:
+def _layer_keys(table: dict[str, object], number: int) -> schema.KindKeys:
     name, kind = table.get("name"), table.get("kind")
     with within(f"layer {name!r}" if isinstance(name, str) else f"layer {number}"):
         if kind is None:
             # Name a misspelt `kind` if there is one.
             known = {key for keys in schema.KINDS.values() for key in keys.model_fields}
-            return read_keys(schema.LayerKeys, {k: table[k] for k in table if k not in known})
+            read_keys(schema.LayerKeys, {k: table[k] for k in table if k not in known})
         if not isinstance(kind, str) or kind not in schema.KINDS:
             raise TwnccError(f"unknown kind {kind!r}; {suggest(str(kind), schema.KINDS)}")
         return read_keys(schema.KINDS[kind], table)
 
 
-def _layer(keys: schema.LayerKeys, tensor: Tensor, folder: Path) -> Layer:
+def _layer(keys: schema.KindKeys, tensor: Tensor, folder: Path) -> Layer:
     match keys:
         case schema.WeightKeys():
             return _weighted(keys, tensor, _resolve(folder, keys.weights))
@@ -95,7 +96,9 @@ def _layer(keys: schema.LayerKeys, tensor: Tensor, folder: Path) -> Layer:
             check.check_format(keys.number_format)
             values = read_values(_resolve(folder, keys.values), frac=keys.frac, header=keys.header)
             return Table(keys.name, values, keys.first, keys.number_format)
-    return Relu(keys.name)
+        case schema.ReluKeys():
+            return Relu(keys.name)
+    assert_never(keys)
 
 
 def _weighted(keys: schema.WeightKeys, tensor: Tensor, path: Path) -> Conv | Dense:

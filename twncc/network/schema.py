@@ -62,6 +62,10 @@ class AffineKeys(FormatKeys, FileKeys):
     rounding: Literal["floor", "nearest"] = "floor"
 
 
+class ReluKeys(LayerKeys):
+    pass
+
+
 class PoolKeys(LayerKeys):
     size: list[int]
     stride: list[int] | None = None
@@ -73,11 +77,13 @@ class TableKeys(FormatKeys, FileKeys):
     first: int
 
 
-KINDS: dict[str, type[LayerKeys]] = {
+KindKeys = WeightKeys | AffineKeys | ReluKeys | PoolKeys | TableKeys
+
+KINDS: dict[str, type[KindKeys]] = {
     "conv": ConvKeys,
     "dense": WeightKeys,
     "affine": AffineKeys,
-    "relu": LayerKeys,
+    "relu": ReluKeys,
     "maxpool": PoolKeys,
     "table": TableKeys,
 }
