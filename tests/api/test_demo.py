@@ -91,3 +91,12 @@ def test_a_missing_simulator_is_said_before_training(trainings, monkeypatch):
     assert (result.exit_code, trainings) == (2, [])
     assert "verilator is not on PATH" in result.stderr
     assert not Path("demo").exists()
+
+
+def test_an_old_verilator_is_not_answered_with_an_option_that_the_demo_lacks(
+    trainings, monkeypatch
+):
+    Path("verilator").write_text("#!/bin/sh\necho Verilator 5.006 2023-01-22\n")
+    Path("verilator").chmod(0o755)
+    monkeypatch.setattr(programs, "search_path", lambda: str(Path.cwd()))
+    assert run().stderr.endswith("is needed: `conda install -c conda-forge verilator`\n")

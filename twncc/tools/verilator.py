@@ -63,7 +63,7 @@ def build_verilator(
     The program loads cocotb if `cocotb` is set, and is the compiled driver if not. With `optimise`
     it takes longer to build, and runs faster.
     """
-    version = check_verilator()
+    version = check_verilator(alternative=", or use --simulator icarus")
     control = render("ports.vlt", manifest=manifest)
     options = [
         *("--cc", "--vpi", "--prefix", "Vtop", "--top-module", manifest.top),
@@ -103,14 +103,14 @@ def build_verilator(
     return [entry / _PROGRAM, *(["--trace", "--trace-file", "waves.vcd"] if waves else [])]
 
 
-def check_verilator() -> str:
+def check_verilator(*, alternative: str = "") -> str:
     """Refuse unless Verilator can build a design here. Returns a text that identifies it."""
     text = run_program(["verilator", "--version"]).strip()
     found = re.search(r"Verilator (\d+\.\d+)", text)
     if found and float(found[1]) < float(_OLDEST):
         raise TwnccError(
             f"{find_program('verilator')} is Verilator {found[1]}, and {_OLDEST} or later is "
-            "needed: `conda install -c conda-forge verilator`, or use --simulator icarus"
+            f"needed: `conda install -c conda-forge verilator`{alternative}"
         )
     root = run_program(["verilator", "--getenv", "VERILATOR_ROOT"]).strip()
     rules = Path(root, "include", "verilated.mk").read_text(encoding="utf-8")
