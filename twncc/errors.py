@@ -1,9 +1,15 @@
 """The errors that users see."""
 
+from typing import Any
+
 
 class TwnccError(Exception):
     """Bad input or a missing tool. The message names the file, the place and the rule."""
 
 
 class CheckFailed(Exception):
-    """A result did not pass its check."""
+    """A result did not pass its check. From `simulate`, `result` is that result; else None."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result

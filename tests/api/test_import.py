@@ -41,7 +41,7 @@ def test_mean_scale_and_channel_order_are_stored_and_applied(with_data, graph, i
     found = real_outputs(twncc.load_network(tmp_path / "net"), pixels)
     assert_close(found, expected, within=0.02 if with_data else 0.001)
     report = json.loads(result.stdout)
-    assert report["random"] != with_data and report["agreement"] > 0.9
+    assert report["random_frames"] != with_data and report["agreement"] > 0.9
     assert report["layers"][-1]["error"] < 0.02
 
 

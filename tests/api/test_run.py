@@ -60,7 +60,7 @@ def test_the_output_replaces_only_an_earlier_output(folder, output):
 
 
 def test_bad_data_gives_status_2_and_leaves_the_earlier_output(folder):
-    run(folder, X, output="out.npz")
+    run(folder, X, "out.npz")
     np.savez("data.npz", x=np.zeros((4, 3)))
     result = CliRunner().invoke(main, ["run", "--data", "data.npz", "-o", "out.npz"])
     assert result.exit_code == 2

@@ -1,1 +1,1 @@
-"""One call per command. The names that `twncc` exports are public; the rest is not."""
+"""The work behind the commands. The names that `twncc` exports are public; the rest is not."""

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from twncc.api.network import load_network
 from twncc.emit.c_model import write_c_model
 from twncc.emit.project import emitting
 from twncc.files import PathLike
+from twncc.integer.load import load_network
 from twncc.network.layers import Network
 from twncc.network.matrix_file import read_ternary
 

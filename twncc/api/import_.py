@@ -35,10 +35,10 @@ _COST = "a small network lost 13 points on MNIST and 39 on Fashion-MNIST, and at
 class ImportResult:
     """The network, the path of its network.toml, and how it compares with the source model.
 
-    The scores are over `frames` held-out frames, or random ones if `random` is set. `agreement`
-    is the share that get the source's class; it is None for a model with one output. `accuracy`
-    is that of the integer model; it and `source_accuracy` are None without labels. Raw values
-    outside `input_range` saturate.
+    The scores are over `frames` held-out frames, or random ones if `random_frames` is set.
+    `agreement` is the share that get the source's class; it is None for a model with one output.
+    `accuracy` is that of the integer model; it and `source_accuracy` are None without labels. Raw
+    values outside `input_range` saturate.
     """
 
     network: Network
@@ -47,7 +47,7 @@ class ImportResult:
     input_range: tuple[float, float]
     fine_tuned: bool
     frames: int
-    random: bool
+    random_frames: bool
     agreement: float | None
     accuracy: float | None
     source_accuracy: float | None

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from twncc import limits
-from twncc.api.network import load_network
 from twncc.arrays import npz_names
 from twncc.datasets.checks import checked_split
 from twncc.datasets.load import Dataset, Split, frames_for, load_dataset
@@ -16,6 +15,7 @@ from twncc.errors import TwnccError
 from twncc.files import PathLike, replacing
 from twncc.fixed import Ints
 from twncc.integer.input_range import warn_of_wrong_units
+from twncc.integer.load import load_network
 from twncc.integer.model import batch_size, evaluate, quantize_input
 from twncc.network.check import check_network, within
 from twncc.network.layers import Network
@@ -41,8 +41,8 @@ class RunResult:
 def run(
     network: Network | PathLike,
     data: Array | PathLike,
-    *,
     output: PathLike | None = None,
+    *,
     progress: Progress = silent,
 ) -> RunResult:
     """Compute exactly the integers that the hardware gives.

@@ -70,14 +70,6 @@ class Simulation:
         return fields
 
 
-class SimulationFailed(CheckFailed):
-    """The Verilog is wrong. `result` has the details."""
-
-    def __init__(self, message: str, result: Simulation | None = None) -> None:
-        super().__init__(message)
-        self.result = result
-
-
 def simulate(
     folder: PathLike = "rtl",
     *,
@@ -164,7 +156,7 @@ def simulate(
     with replacing(folder / "sim.json") as draft:
         draft.write_text(json.dumps(result.to_json(), indent=2) + "\n", encoding="utf-8")
     if result.failure:
-        raise SimulationFailed(result.failure, result)
+        raise CheckFailed(result.failure, result)
     return result
 
 

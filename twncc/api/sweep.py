@@ -14,13 +14,13 @@ import numpy as np
 from twncc import __version__, limits
 from twncc.adders.search import EFFORTS
 from twncc.api.jobs import run_jobs
-from twncc.api.network import load_network
 from twncc.api.planning import plan_design
 from twncc.api.train import check_seed, training_data
 from twncc.datasets.load import DEFAULT, Split
 from twncc.datasets.split import hold_out
 from twncc.errors import TwnccError
 from twncc.files import PathLike
+from twncc.integer.load import load_network
 from twncc.network.layers import Network, Weighted
 from twncc.network.save import refuse_overwrite
 from twncc.progress import Progress, log, silent

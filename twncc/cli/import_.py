@@ -111,7 +111,7 @@ def _layers(result: "ImportResult") -> str:
             layer.weights,
             shown(layer.sparsity, ".1%"),
             layer.format,
-            shown(layer.largest, ".3g"),
+            shown(layer.largest_difference, ".3g"),
             shown(layer.error, ".2%"),
             shown(layer.rounding_error, ".2%"),
         )[: len(header)]
@@ -125,7 +125,7 @@ def _input(result: "ImportResult", *, bare: bool) -> list[str]:
     lines = [
         f"Input: {list(input.shape)} as {input.format}, for values from {low:.4g} to {high:.4g}"
     ]
-    if result.random and bare and high < 255:
+    if result.random_frames and bare and high < 255:
         lines.append(
             "The network takes frames as the model does. To give it raw 0..255 pixels where the "
             "model expects 0..1, import with --scale 1/255."
@@ -134,7 +134,7 @@ def _input(result: "ImportResult", *, bare: bool) -> list[str]:
 
 
 def _scores(result: "ImportResult") -> list[str]:
-    frames = f"{result.frames:,} {'random' if result.random else 'held-out'} frames"
+    frames = f"{result.frames:,} {'random' if result.random_frames else 'held-out'} frames"
     lines = []
     if result.agreement is not None:
         lines.append(f"Same class as the source model on {result.agreement:.2%} of {frames}")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from twncc.cli.console import Outcome, reported, table
+from twncc.errors import CheckFailed
 
 if TYPE_CHECKING:
     from twncc.api.sim import Simulation
@@ -48,12 +49,13 @@ if TYPE_CHECKING:
 @reported
 def command(folder: str, **options: Any) -> Outcome:
     """Check the Verilog in DIR (default: rtl) against the integer model."""
-    from twncc.api.sim import SimulationFailed, simulate
+    from twncc.api.sim import simulate
 
     try:
         result = simulate(folder, **options)
-    except SimulationFailed as failure:
-        assert failure.result is not None
+    except CheckFailed as failure:
+        if failure.result is None:
+            raise
         result = failure.result
     return Outcome(result.to_json(), describe(result), passed=result.passed)
 

@@ -22,10 +22,10 @@ class ImportedLayer:
 
     `weights` says what became of its weights: "ternary" and "integer" ones were kept, and float
     ones are "ternarised" or "8-bit". `sparsity` is their share of zeros. `format` is that of its
-    result, where the network rounds it. `largest` is the largest difference from the source, and
-    `error` the root mean square difference as a share of the source's. `rounding_error` is the
-    same against the ternarised model in floating point. All three are None for a layer that is
-    part of the host's conversion.
+    result, where the network rounds it. `largest_difference` is from the source, and `error` is
+    the root mean square difference as a share of the source's. `rounding_error` is the same
+    against the ternarised model in floating point. All three are None for a layer that is part of
+    the host's conversion.
     """
 
     name: str
@@ -33,7 +33,7 @@ class ImportedLayer:
     weights: Treatment | None
     sparsity: float | None
     format: Format | None
-    largest: float | None
+    largest_difference: float | None
     error: float | None
     rounding_error: float | None
 

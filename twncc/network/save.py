@@ -22,14 +22,14 @@ from twncc.network.schema import FILE_NAME, FORMAT
 from twncc.progress import log
 
 
-def save_network(network: Network, folder: PathLike, *, force: bool = False) -> Path:
-    """Write `network` into `folder`, and return the path of its network.toml.
+def save_network(network: Network, output: PathLike = ".", *, force: bool = False) -> Path:
+    """Write `network` into the folder `output`, and return the path of its network.toml.
 
     An existing network, or any other file that would be replaced, is refused unless `force` is
     set. Its CSV files that are no longer used are removed, if twncc wrote them. If writing fails,
     the folder keeps what it had.
     """
-    folder = Path(folder)
+    folder = Path(output)
     check_network(network)
     refuse_overwrite(folder, force=force)
     with staging_network(network, folder) as scratch:

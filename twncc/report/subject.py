@@ -11,11 +11,9 @@ from twncc.emit.manifest import CoreManifest, NetworkManifest
 from twncc.errors import TwnccError
 from twncc.files import recover
 from twncc.fixed import Ints
-from twncc.integer.ranges import value_ranges
+from twncc.integer.load import load_network
 from twncc.network import schema
-from twncc.network.check import within
 from twncc.network.layers import Network
-from twncc.network.load import load_network
 from twncc.network.matrix_file import read_ternary
 from twncc.report.results import Simulated, Synthesised, read_result
 from twncc.tools.folder import read_manifest
@@ -37,7 +35,7 @@ class Subject:
 def find_subject(path: Path) -> Subject:
     """The design in `path` or in its rtl/, or else the network there."""
     if path.is_file() and path.suffix.lower() == ".toml":
-        return Subject(path.parent, _network(path))
+        return Subject(path.parent, load_network(path))
     if not path.is_dir():
         problem = "is a file" if path.exists() else "does not exist"
         raise TwnccError(f"{path} {problem}; name a folder that `twncc gen` or `twncc train` wrote")
@@ -54,7 +52,7 @@ def find_subject(path: Path) -> Subject:
             f"{path.resolve()} has no {schema.FILE_NAME}, {manifests.FILE_NAME} or "
             f"rtl/{manifests.FILE_NAME}; name a folder that `twncc gen` or `twncc train` wrote"
         )
-    return Subject(path, _network(source))
+    return Subject(path, load_network(source))
 
 
 def _design(folder: Path, *, source: Path) -> Subject:
@@ -67,7 +65,7 @@ def _design(folder: Path, *, source: Path) -> Subject:
         stale = False
     else:
         copy = folder / manifest.network
-        model = _network(copy)
+        model = load_network(copy)
         fits = {each.name for each in manifest.layers} <= {each.name for each in model.layers}
         stale = source.is_file() and not _holds(source, model)
     if not fits:
@@ -75,13 +73,6 @@ def _design(folder: Path, *, source: Path) -> Subject:
     simulated = read_result(folder, "sim", Simulated)
     synthesised = read_result(folder, "synth", Synthesised)
     return Subject(folder, model, manifest, simulated, synthesised, stale)
-
-
-def _network(path: Path) -> Network:
-    network = load_network(path)
-    with within(path):
-        value_ranges(network)
-    return network
 
 
 def _holds(path: Path, network: Network) -> bool:
