@@ -3,7 +3,8 @@
 import numpy as np
 
 from twncc.emit.manifest import CoreManifest, FramePort, LayerEntry, NetworkManifest, Port, Probe
-from twncc.emit.project import emitting, write_project
+from twncc.emit.ownership import emitting
+from twncc.emit.project import write_project
 from twncc.fixed import Format
 from twncc.network.layers import Conv, Input, Network, Relu
 

@@ -31,6 +31,13 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
+def is_inside(folder: Path, name: str) -> bool:
+    """Whether the relative path `name` stays in `folder`, even where links are followed."""
+    if "\0" in name or Path(name).is_absolute() or ".." in Path(name).parts:
+        return False
+    return Path(os.path.realpath(folder / name)).is_relative_to(os.path.realpath(folder))
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` when the block ends without an error."""
@@ -68,7 +75,7 @@ def staging(folder: Path, *, last: str, obsolete: Iterable[str] = ()) -> Iterato
                     _keep(folder, scratch, name)
                     _move(new / name, folder / name)
                 for name in set(map(Path, obsolete)) - set(written):
-                    if _is_file_in(folder, name):
+                    if is_inside(folder, str(name)) and (folder / name).is_file():
                         _move(folder / name, scratch / "replaced" / name)
                 _move(scratch / "index", folder / last)
             finally:
@@ -165,12 +172,6 @@ def _lock(folder: Path, *, wait: bool = True) -> Iterator[bool]:
 def _files(folder: Path) -> list[Path]:
     paths = (path for path in folder.rglob("*") if path.is_file() or path.is_symlink())
     return sorted(path.relative_to(folder) for path in paths)
-
-
-def _is_file_in(folder: Path, name: Path) -> bool:
-    path = folder / name
-    plain = not name.is_absolute() and ".." not in name.parts
-    return plain and path.is_file() and path.resolve().is_relative_to(folder.resolve())
 
 
 def _move(source: Path, target: Path) -> None:

@@ -30,8 +30,13 @@ class Interval:
     def bits(self) -> int:
         """The width of the narrowest word that holds every member; at least 1."""
         if self.signed:
-            return max(~self.low, self.high).bit_length() + 1
+            return self.signed_bits
         return max(self.high.bit_length(), 1)
+
+    @property
+    def signed_bits(self) -> int:
+        """The width of the narrowest two's complement word that holds every member."""
+        return max(~self.low, self.high, 0).bit_length() + 1
 
     def clip(self, value: int) -> int:
         return min(max(value, self.low), self.high)

@@ -29,6 +29,7 @@ DATA_FRAMES = 1 << 24
 CLASSES = 1 << 16
 TABLE_ENTRIES = 1 << 16
 INPUT_INTERVAL = 1 << 20
+SEED = (1 << 31) - 1
 SIMULATED_VALUES = 1 << 27
 # Verilog tools need not support a wider vector.
 PORT_BITS = 1 << 16
@@ -38,3 +39,14 @@ def check(value: int, limit: int, *, what: str) -> None:
     """Refuse `value` above `limit`. `what` names the file or layer, then the quantity."""
     if value > limit:
         raise TwnccError(f"{what} is {value:,}; the limit is {limit:,}")
+
+
+def check_count(value: int | None, *, what: str) -> None:
+    """Refuse `value` below 1. None, which leaves an option to its default, passes."""
+    if value is not None and value < 1:
+        raise TwnccError(f"{what} is {value}; it must be at least 1")
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed <= SEED:
+        raise TwnccError(f"the seed is {seed}; it must be from 0 to {SEED:,}")

@@ -11,7 +11,6 @@ def test_each_class_is_held_out_in_proportion_and_no_frame_twice():
     assert np.bincount(held.y).tolist() == [10, 4, 0, 6]
     assert sorted([*kept.x, *held.x]) == list(range(100))
     assert np.array_equal(y[kept.x], kept.y) and np.array_equal(y[held.x], held.y)
-    assert set(held.x) != set(hold_out(Split(np.arange(100), y), seed=1)[1].x)
 
 
 def test_one_frame_cannot_be_divided():

@@ -4,7 +4,7 @@ import pytest
 
 from tests import toy_design
 from twncc import TwnccError
-from twncc.emit.project import emitting
+from twncc.emit.ownership import emitting
 
 
 def contents(folder):

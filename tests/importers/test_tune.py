@@ -6,7 +6,7 @@ from keras import layers
 import twncc
 from tests.importers.models import Graph, assert_close
 from tests.train.toy import contents, stripes, write_toy
-from twncc.datasets.load import Split
+from twncc.datasets.split import Split
 from twncc.importers.read import read_file
 from twncc.importers.tune import _Twin
 from twncc.network.layers import Weighted

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from twncc.datasets.load import Split
+from twncc.datasets.split import Split
 from twncc.errors import TwnccError
 from twncc.network.layers import Weighted
 from twncc.network.load import load_network

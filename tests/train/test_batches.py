@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 
-from twncc.datasets.load import Split
+from twncc.datasets.split import Split
 from twncc.train.batches import augment, batches, fingerprint
 from twncc.train.schema import Recipe
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from tests.train.toy import stripes
-from twncc.datasets.load import Split
+from twncc.datasets.split import Split
 from twncc.errors import TwnccError
 from twncc.files import cache_folder
 from twncc.train.fit import fit, predict_classes

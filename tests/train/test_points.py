@@ -1,6 +1,6 @@
 import pytest
 
-from twncc.report.front import front_figure
+from twncc.train.front import front_figure
 from twncc.train.points import Area, Record, Scores, best_point, make_points
 
 # Validation accuracy, test accuracy and LUTs. The test split would choose otherwise.

@@ -15,26 +15,21 @@ from twncc.progress import Progress, log, silent
 
 
 def cached_graph(
-    matrix: Ints,
-    *,
-    effort: str = "default",
-    max_depth: int | None = None,
-    seed: int = 0,
-    progress: Progress = silent,
+    matrix: Ints, *, effort: str = "default", progress: Progress = silent
 ) -> AdderGraph:
     """What `find_graph` gives, searched for only once.
 
     An entry is proved against the matrix before it is used, and appears whole or not at all, so
     a damaged one is rebuilt and runs can share the cache with no lock.
     """
-    key = hashlib.sha256(repr((METHOD, matrix.shape, effort, max_depth, seed)).encode())
+    key = hashlib.sha256(repr((METHOD, matrix.shape, effort)).encode())
     key.update(matrix.astype(np.int64).tobytes())
     name = f"{key.hexdigest()}.ops.csv"
     with suppress(TwnccError, OSError):
         graph = read_ops(cache_folder("graphs") / name)
         if graph.computes(matrix):
             return graph
-    graph = find_graph(matrix, effort=effort, max_depth=max_depth, seed=seed, progress=progress)
+    graph = find_graph(matrix, effort=effort, progress=progress)
     try:
         write_ops(cache_folder("graphs") / name, graph)
     except OSError as error:

@@ -37,6 +37,11 @@ class SearchInterrupted(KeyboardInterrupt):
         self.graph = graph
 
 
+def check_effort(effort: str) -> None:
+    if effort not in EFFORTS:
+        raise TwnccError(f"effort is {effort!r}; it must be one of {', '.join(EFFORTS)}")
+
+
 def least_depth(matrix: Ints) -> int:
     """The fewest stages that `x @ matrix` can take."""
     # A column that adds nothing subtracts its terms from zero, which is one term more.
@@ -57,8 +62,7 @@ def find_graph(
     Effort is a count of moves and all arithmetic is in integers, so the result depends on the
     arguments alone.
     """
-    if effort not in EFFORTS:
-        raise TwnccError(f"effort is {effort!r}; it must be one of {', '.join(EFFORTS)}")
+    check_effort(effort)
     if not matrix.size or matrix.min() < -1 or matrix.max() > 1:
         raise TwnccError("the adder search takes a matrix of -1, 0 and 1, with at least one entry")
     least = least_depth(matrix)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from twncc.emit.c_model import write_c_model
-from twncc.emit.project import emitting
+from twncc.emit.ownership import emitting
 from twncc.files import PathLike
 from twncc.integer.load import load_network
 from twncc.network.layers import Network

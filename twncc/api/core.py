@@ -10,12 +10,14 @@ from twncc.adders.cache import cached_graph
 from twncc.adders.graph import AdderGraph
 from twncc.adders.signs import push_signs
 from twncc.api.listed import listed_graph, note_use
-from twncc.emit.core import core_name, core_verilog, describe_core, result_range
+from twncc.emit.core import core_name, core_verilog, describe_core
 from twncc.emit.manifest import CoreManifest
-from twncc.emit.project import emitting, write_project
+from twncc.emit.ownership import emitting
+from twncc.emit.project import write_project
 from twncc.errors import TwnccError
 from twncc.files import PathLike
 from twncc.fixed import Format, Ints
+from twncc.integer.ranges import result_range
 from twncc.network.matrix_file import read_ternary
 from twncc.progress import Progress, log, silent
 
@@ -99,8 +101,7 @@ def _check_widths(*, bw: int, bw_out: int | None, serial: bool) -> None:
         ("--bw", bw, limits.FORMAT_BITS),
         ("--bw-out", bw if bw_out is None else bw_out, 2 * limits.FORMAT_BITS),
     ):
-        if bits < 1:
-            raise TwnccError(f"{option} is {bits}; it must be at least 1")
+        limits.check_count(bits, what=option)
         limits.check(bits, most, what=option)
     if serial and bw_out not in (None, bw):
         raise TwnccError(

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from twncc import limits
+from twncc.api.jobs import run_by_size
 from twncc.api.planning import plan_design
-from twncc.api.workload import run_by_size
 from twncc.emit.design import describe, layer_verilog, top_verilog
 from twncc.emit.manifest import NetworkManifest
-from twncc.emit.project import emitting, write_project
+from twncc.emit.ownership import emitting
+from twncc.emit.project import write_project
 from twncc.files import PathLike
 from twncc.integer.load import load_network
 from twncc.network.layers import Network

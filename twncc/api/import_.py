@@ -7,21 +7,23 @@ from math import isfinite
 from pathlib import Path
 from typing import Any, Literal
 
-from twncc.api.train import check_seed
-from twncc.datasets.load import Split, load_dataset
+from twncc import limits
+from twncc.datasets.load import load_dataset
+from twncc.datasets.split import Split
 from twncc.errors import TwnccError
 from twncc.files import PathLike
 from twncc.fixed import Reals
 from twncc.importers import host
 from twncc.importers.compare import ImportedLayer, compare
-from twncc.importers.read import load_tensorflow, read_file, read_live
+from twncc.importers.read import read_file, read_live
 from twncc.importers.scores import learns_labels, score, warn_of_scale
 from twncc.importers.ternary import ternarize, treatments
 from twncc.integer.calibrate import calibrate
 from twncc.integer.floating import Chain
 from twncc.network.layers import Network
-from twncc.network.save import refuse_overwrite, save_network
+from twncc.network.save import refuse_overwrite, refuse_stray_files, save_network
 from twncc.progress import Progress, log, silent
+from twncc.train.backend import load_tensorflow
 from twncc.train.batches import sample
 
 # Without data, formats hold this many times the spread that noise gives.
@@ -84,7 +86,7 @@ def import_model(
     An existing network is refused before the work starts, unless `force` is set.
     """
     refuse_overwrite(output, force=force)
-    check_seed(seed)
+    limits.check_seed(seed)
     _check_options(data=data, input_range=input_range, nu=nu, act_bits=act_bits, epochs=epochs)
     named = isinstance(model, str | os.PathLike)
     source = read_file(Path(model), progress=progress) if named else read_live(model)
@@ -103,7 +105,8 @@ def import_model(
     reverse = channel_order == "bgr"
     tuned = bool(floats and data is not None and epochs)
     if tuned:
-        _refuse_stray_files(Path(output), chain, force=force)
+        if not force:
+            refuse_stray_files(output, (layer.name for layer in chain.layers))
         settings = {"reverse": reverse, "nu": nu, "epochs": epochs, "seed": seed}
         chain = _fine_tune(chain, floats, train, frames=frames, progress=progress, **settings)
     elif floats:
@@ -176,13 +179,6 @@ def _stand_ins(chain: Chain, span: tuple[float, float]) -> tuple[Split, Split]:
         )
     train, test = (Split(host.noise(chain.shape, span, seed=seed), None) for seed in (0, 1))
     return train, test
-
-
-def _refuse_stray_files(folder: Path, chain: Chain, *, force: bool) -> None:
-    """Saving would refuse these too, but only after the fine-tuning."""
-    present = set() if force else {path.stem for path in folder.glob("*.csv")}
-    for name in sorted(present & {layer.name for layer in chain.layers}):
-        raise TwnccError(f"{folder / name}.csv exists; pass --force to replace it")
 
 
 def _fine_tune(

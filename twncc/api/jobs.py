@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import metadata
 from typing import Any, TypeVar
 
-from twncc import __version__
+from twncc import __version__, limits
 from twncc.errors import TwnccError
-from twncc.progress import log
+from twncc.progress import Progress, log
 
 Result = TypeVar("Result")
 
@@ -29,14 +29,33 @@ def run_jobs(
     processes (default: one per core; one means this process). Arguments and results travel by
     value, so a job that opens no path of the caller's needs no shared file system.
     """
-    if jobs is not None and jobs < 1:
-        raise TwnccError(f"jobs is {jobs}; it must be at least 1")
+    limits.check_count(jobs, what="jobs")
     calls = list(argument_tuples)
     if not calls:
         return iter(())
     if cluster is not None:
         return _on_cluster(function, calls, address=cluster)
     return _locally(function, calls, jobs=jobs)
+
+
+def run_by_size(
+    function: Callable[..., Result],
+    calls: Sequence[Sequence[Any]],
+    *,
+    sizes: Sequence[int],
+    jobs: int | None,
+    cluster: str | None = None,
+    task: str,
+    progress: Progress,
+) -> list[Result]:
+    """The result of each call. The largest start first, so that none is left to run alone."""
+    order = sorted(range(len(calls)), key=lambda index: -sizes[index])
+    results: dict[int, Result] = {}
+    progress(task, 0, sum(sizes))
+    for place, result in run_jobs(function, [calls[n] for n in order], cluster=cluster, jobs=jobs):
+        results[order[place]] = result
+        progress(task, sum(sizes[index] for index in results), sum(sizes))
+    return [results[index] for index in range(len(calls))]
 
 
 def _numbered(index: int, function: Callable[..., Result], *arguments: Any) -> tuple[int, Result]:

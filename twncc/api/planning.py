@@ -8,9 +8,9 @@ from twncc import limits
 from twncc.adders.cache import cached_graph
 from twncc.adders.graph import AdderGraph
 from twncc.adders.oplist import ops_path
-from twncc.adders.search import EFFORTS
+from twncc.adders.search import check_effort
+from twncc.api.jobs import run_by_size
 from twncc.api.listed import listed_graph, note_use
-from twncc.api.workload import run_by_size
 from twncc.errors import TwnccError
 from twncc.fixed import Ints
 from twncc.integer.ranges import value_ranges
@@ -108,14 +108,9 @@ def _check(settings: Settings, *, effort: str, jobs: int | None) -> None:
             "--bw sets a network's digit width, so it needs --serial; "
             "word widths come from the network's file"
         )
-    for flag, value in (
-        ("--bw", settings.digit_width),
-        ("--parallel-inputs", settings.parallel_inputs),
-        ("--input-interval", settings.input_interval),
-        ("--jobs", jobs),
-    ):
-        if value is not None and value < 1:
-            raise TwnccError(f"{flag} is {value}; it must be at least 1")
+    limits.check_count(settings.digit_width, what="--bw")
+    limits.check_count(settings.parallel_inputs, what="--parallel-inputs")
+    limits.check_count(settings.input_interval, what="--input-interval")
     limits.check(settings.input_interval, limits.INPUT_INTERVAL, what="--input-interval")
-    if effort not in EFFORTS:
-        raise TwnccError(f"--effort is {effort!r}; it must be one of {', '.join(EFFORTS)}")
+    limits.check_count(jobs, what="--jobs")
+    check_effort(effort)

@@ -8,9 +8,10 @@ import numpy as np
 
 from twncc import limits
 from twncc.arrays import npz_names
+from twncc.datasets.accuracy import classes_of, labels_within, share_right
 from twncc.datasets.checks import checked_split
-from twncc.datasets.load import Dataset, Split, frames_for, load_dataset
-from twncc.datasets.split import Array
+from twncc.datasets.load import load_dataset
+from twncc.datasets.split import Array, Dataset, Split, frames_for
 from twncc.errors import TwnccError
 from twncc.files import PathLike, replacing
 from twncc.fixed import Ints
@@ -103,12 +104,10 @@ def _evaluate(network: Network, split: Split, progress: Progress) -> Ints:
 
 
 def _accuracy(rows: Ints, split: Split) -> float | None:
-    if split.y is None:
-        return None
-    if split.y.max() >= rows.shape[1]:
+    labels = labels_within(split.y, outputs=rows.shape[1])
+    if labels is None and split.y is not None:
         log.warning(
             f"{split.source}: no accuracy is given, because the labels go up to {split.y.max()} "
             f"and the network's outputs are numbered 0 to {rows.shape[1] - 1}"
         )
-        return None
-    return float(np.mean(rows.argmax(axis=1) == split.y))
+    return share_right(classes_of(rows), labels)

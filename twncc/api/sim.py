@@ -11,6 +11,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from twncc import limits
+from twncc.datasets.accuracy import classes_of, share_right
 from twncc.emit.manifest import Manifest, NetworkManifest
 from twncc.errors import CheckFailed, TwnccError
 from twncc.files import PathLike, replacing
@@ -134,8 +136,7 @@ def simulate(
         cycles_per_frame, latency = timing(design, last["none"][1])
     if stimulus.network and not failure:
         outputs = _outputs(design, last[runs[0].pattern][1])[: len(stimulus.x)]
-        if stimulus.labels is not None:
-            accuracy = float(np.mean(outputs.argmax(axis=1) == stimulus.labels))
+        accuracy = share_right(classes_of(outputs), stimulus.labels)
     result = Simulation(
         top=manifest.top,
         simulator=simulator,
@@ -167,8 +168,7 @@ def _check_options(*, frames: int | None, simulator: str, driver: str, seed: int
         raise TwnccError(f"the driver is {driver!r}; choose cocotb or compiled")
     if (simulator, driver) == ("icarus", "compiled"):
         raise TwnccError("the compiled driver needs Verilator; with Icarus, use the cocotb driver")
-    if frames is not None and frames < 1:
-        raise TwnccError(f"--frames is {frames}; it must be at least 1")
+    limits.check_count(frames, what="--frames")
     if seed < 0:
         raise TwnccError(f"--seed is {seed}; it must not be negative")
 

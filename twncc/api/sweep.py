@@ -12,21 +12,21 @@ from typing import Any
 import numpy as np
 
 from twncc import __version__, limits
-from twncc.adders.search import EFFORTS
+from twncc.adders.search import check_effort
 from twncc.api.jobs import run_jobs
 from twncc.api.planning import plan_design
-from twncc.api.train import check_seed, training_data
-from twncc.datasets.load import DEFAULT, Split
-from twncc.datasets.split import hold_out
+from twncc.api.train import training_data
+from twncc.datasets.load import DEFAULT
+from twncc.datasets.split import Split, hold_out
 from twncc.errors import TwnccError
 from twncc.files import PathLike
 from twncc.integer.load import load_network
 from twncc.network.layers import Network, Weighted
 from twncc.network.save import refuse_overwrite
 from twncc.progress import Progress, log, silent
-from twncc.report.front import draw_front
 from twncc.train.architecture import Architecture, read_architecture
 from twncc.train.batches import fingerprint
+from twncc.train.front import draw_front
 from twncc.train.job import integer_accuracy, train
 from twncc.train.points import (
     Area,
@@ -89,7 +89,7 @@ def run_sweep(
     if not settings:
         raise TwnccError("a sweep needs at least one value of nu and of act_bits")
     _check_options(max_luts=max_luts, input_interval=input_interval, effort=effort)
-    check_seed(seed)
+    limits.check_seed(seed)
     refuse_overwrite(folder, force=True)
     whole, test, synthetic = training_data(data, arch=arch)
     with _each_note_once():
@@ -144,12 +144,10 @@ def run_sweep(
 
 def _check_options(*, max_luts: int | None, input_interval: int, effort: str) -> None:
     """These are first used after the training, which is too late to refuse them."""
-    for name, value in (("max_luts", max_luts), ("input_interval", input_interval)):
-        if value is not None and value < 1:
-            raise TwnccError(f"{name} is {value}; it must be at least 1")
+    limits.check_count(max_luts, what="max_luts")
+    limits.check_count(input_interval, what="input_interval")
     limits.check(input_interval, limits.INPUT_INTERVAL, what="input_interval")
-    if effort not in EFFORTS:
-        raise TwnccError(f"effort is {effort!r}; the choices are {', '.join(EFFORTS)}")
+    check_effort(effort)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import joblib
 
+from twncc import limits
 from twncc.emit.manifest import Manifest, NetworkManifest
 from twncc.errors import TwnccError
 from twncc.files import PathLike, replacing
@@ -111,10 +112,8 @@ def _check_options(*, target: str, place: bool, seed: int, jobs: int | None) -> 
         raise TwnccError(f"the target is {target!r}; it must be one of {', '.join(TARGETS)}")
     if place and target != "ecp5":
         raise TwnccError(f"--place is for ecp5, not {target}; leave out --target")
-    if not 0 <= seed < 1 << 31:
-        raise TwnccError(f"the seed is {seed}; it must be from 0 to {(1 << 31) - 1:,}")
-    if jobs is not None and jobs < 1:
-        raise TwnccError(f"jobs is {jobs}; it must be at least 1")
+    limits.check_seed(seed)
+    limits.check_count(jobs, what="jobs")
 
 
 def _parts(folder: Path, manifest: Manifest) -> list[_Part]:

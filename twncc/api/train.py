@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from twncc.datasets.load import DEFAULT, Split, load_dataset
-from twncc.errors import TwnccError
+from twncc import limits
+from twncc.datasets.load import DEFAULT, load_dataset
+from twncc.datasets.split import Split
 from twncc.files import PathLike
 from twncc.fixed import Format
 from twncc.network.layers import Affine, Network, Weighted
-from twncc.network.save import refuse_overwrite, save_network
+from twncc.network.save import refuse_overwrite, refuse_stray_files, save_network
 from twncc.progress import Progress, log, silent
 from twncc.train.architecture import Architecture, declared_shape, read_architecture
 from twncc.train.job import integer_accuracy, train
@@ -65,11 +66,12 @@ def train_network(
     network is refused before training starts, unless `force` is set.
     """
     refuse_overwrite(output, force=force)
-    check_seed(seed)
+    limits.check_seed(seed)
     training, test, synthetic = training_data(data, arch=arch)
     architecture = read_architecture(arch, training, test, nu=nu, act_bits=act_bits, epochs=epochs)
     if not force:
-        _refuse_stray_files(Path(output), architecture)
+        names = (name for each in architecture.blocks for name in (each.name, each.affine_name))
+        refuse_stray_files(output, names)
     trained = train(architecture, training, held_out=test, seed=seed, progress=progress)
     accuracy = integer_accuracy(trained.network, test)
     layers = _summarise(trained.network, architecture)
@@ -106,19 +108,6 @@ def _warn_of_unseen_classes(training: Split, test: Split) -> None:
             f"{training.source}: the labels stand for classes 0 to {largest:,}, "
             f"and no training frame is of class {listed}"
         )
-
-
-def check_seed(seed: int) -> None:
-    if not 0 <= seed < 1 << 31:
-        raise TwnccError(f"seed is {seed}; it must be from 0 to {(1 << 31) - 1:,}")
-
-
-def _refuse_stray_files(folder: Path, architecture: Architecture) -> None:
-    """Saving would refuse these too, but only after the training."""
-    for block in architecture.blocks:
-        for name in (block.name, block.affine_name):
-            if (path := folder / f"{name}.csv").exists():
-                raise TwnccError(f"{path} exists; pass --force to replace it")
 
 
 def _summarise(network: Network, architecture: Architecture) -> tuple[TrainedLayer, ...]:

@@ -8,12 +8,10 @@ from twncc.datasets import published, synthetic
 from twncc.datasets.checks import checked_split
 from twncc.datasets.idx import idx_parts
 from twncc.datasets.npz import npz_parts
-from twncc.datasets.split import Dataset, Parts, Split, frames_for, hold_out
+from twncc.datasets.split import Dataset, Parts, hold_out
 from twncc.errors import TwnccError
 from twncc.files import PathLike
 from twncc.progress import log
-
-__all__ = ["DEFAULT", "NAMES", "Dataset", "Split", "frames_for", "load_dataset"]
 
 DEFAULT = "mnist5k"
 _PUBLISHED = {

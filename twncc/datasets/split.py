@@ -68,13 +68,13 @@ class Dataset:
     synthetic: bool = False
 
 
-def hold_out(split: Split, *, fraction: float = 0.2, seed: int = 0) -> tuple[Split, Split]:
+def hold_out(split: Split, *, fraction: float = 0.2) -> tuple[Split, Split]:
     """The frames kept and the frames held out, with `fraction` of each class held out.
 
     Both are shuffled with their classes interleaved, so any first few frames are a fair sample.
     """
     # The legacy generator's stream is frozen, so a split survives an upgrade of NumPy.
-    order = np.random.RandomState(seed).permutation(len(split))
+    order = np.random.RandomState(0).permutation(len(split))
     labels = np.zeros(len(split), np.int64) if split.y is None else split.y[order]
     by_class = np.argsort(labels, kind="stable")
     order, labels = order[by_class], labels[by_class]

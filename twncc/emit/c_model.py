@@ -11,8 +11,8 @@ from twncc.emit.templates import render
 from twncc.fixed import Interval, Ints
 from twncc.integer.ranges import affine_terms, value_ranges
 from twncc.network.layers import (
+    SINGLE_ROW,
     Affine,
-    Axis,
     Conv,
     Dense,
     Layer,
@@ -24,7 +24,6 @@ from twncc.network.layers import (
 )
 
 _INT64 = Interval(-(1 << 63), (1 << 63) - 1)
-_SINGLE_ROW = Axis(size=1, kernel=1, stride=1, before=0, outputs=1)
 
 
 def write_c_model(folder: Path, model: Network | Ints, *, name: str) -> list[str]:
@@ -49,7 +48,7 @@ def _network_values(network: Network) -> dict[str, Any]:
         "input_range": ranges[0],
         "input_type": _integer_type(ranges[0]),
         "output_type": _integer_type(ranges[-1]),
-        "value_bits": 32 if _signed_bits(Interval.hull(ranges)) <= 32 else 64,
+        "value_bits": 32 if Interval.hull(ranges).signed_bits <= 32 else 64,
         "buffer": max(tensor.size for tensor in tensors),
         "mean": _reals(input.mean),
         "scale": _reals(input.scale),
@@ -80,7 +79,7 @@ def _layer_values(layer: Layer, tensor: Tensor) -> dict[str, Any]:
         "output": layer.output(tensor),
     }
     if isinstance(layer, Conv | MaxPool):
-        values["down"], values["across"] = (_SINGLE_ROW, *layer.axes(tensor))[-2:]
+        values["down"], values["across"] = (SINGLE_ROW, *layer.axes(tensor))[-2:]
     match layer:
         case Conv() | Dense():
             arrays = {"weights": _constants(layer.weights)}
@@ -120,10 +119,6 @@ def _line(numbers: Iterable[int], width: int) -> str:
 def _reals(value: float | tuple[float, ...]) -> list[str]:
     """Hexadecimal literals, the only ones that C must convert exactly."""
     return [float(each).hex() for each in np.atleast_1d(value)]
-
-
-def _signed_bits(interval: Interval) -> int:
-    return Interval.hull([interval, Interval(-1, 0)]).bits
 
 
 def _integer_type(interval: Interval) -> str:

@@ -2,14 +2,12 @@
 
 import textwrap
 
-import numpy as np
-
 from twncc import __version__
 from twncc.adders.graph import AdderGraph, unshared_adders
 from twncc.emit.manifest import CoreManifest, Port
 from twncc.emit.names import identifier
 from twncc.emit.verilog import to_verilog
-from twncc.fixed import Format, Interval, Ints
+from twncc.fixed import Format, Ints
 from twncc.hw.core import MatrixCore, latency_of
 from twncc.schedule.tree_area import tree_luts
 
@@ -21,12 +19,6 @@ def core_name(text: str) -> str:
     """`text` as the name of a module and its file. Verilator refuses that of one of its ports."""
     name = identifier(text)[:_NAME_LENGTH]
     return f"{name}_" if name in _PORTS else name
-
-
-def result_range(matrix: Ints, lane: Format) -> Interval:
-    """Every value that an element of `x @ matrix` can take."""
-    counts = np.stack([(matrix > 0).sum(axis=0), (matrix < 0).sum(axis=0)], axis=1).tolist()
-    return Interval.hull(lane.interval * added + lane.interval * -taken for added, taken in counts)
 
 
 def describe_core(

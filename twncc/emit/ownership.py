@@ -8,7 +8,7 @@ from pathlib import Path
 
 from twncc.emit.manifest import FILE_NAME
 from twncc.errors import TwnccError
-from twncc.files import PathLike, recover, staging
+from twncc.files import PathLike, is_inside, recover, staging
 from twncc.progress import log
 
 _RESULTS = ("sim.json", "synth.json", "waves.vcd", "report.html")
@@ -54,13 +54,6 @@ def list_files(folder: Path) -> list[str]:
     """The files in `folder` and its manifest, as a manifest names them."""
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     return sorted({FILE_NAME, *(path.as_posix() for path in paths)})
-
-
-def is_inside(folder: Path, name: str) -> bool:
-    """Whether the relative path `name` stays in `folder`, even where links are followed."""
-    if "\0" in name or Path(name).is_absolute() or ".." in Path(name).parts:
-        return False
-    return Path(os.path.realpath(folder / name)).is_relative_to(os.path.realpath(folder))
 
 
 def _owned(folder: Path) -> set[str]:

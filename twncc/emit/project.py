@@ -8,15 +8,13 @@ from twncc import __version__
 from twncc.emit import vectors
 from twncc.emit.c_model import write_c_model
 from twncc.emit.manifest import CoreManifest, Manifest, NetworkManifest
-from twncc.emit.ownership import emitting, list_files
+from twncc.emit.ownership import list_files
 from twncc.emit.templates import render
 from twncc.fixed import Ints
 from twncc.integer.model import evaluate
 from twncc.network.layers import Network
 from twncc.network.matrix_file import write_matrix
 from twncc.network.save import write_network
-
-__all__ = ["emitting", "write_project"]
 
 _BENCH = ("__init__.py", "bench.py", "check.py", "design.py", "pauses.py")
 _NETWORK_FRAMES = 4

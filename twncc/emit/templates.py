@@ -29,5 +29,5 @@ _ENVIRONMENT.filters["markdown"] = _markdown
 
 
 def render(name: str, /, **values: Any) -> str:
-    """Fill in the template `name`, with or without its `.j2`. Values are not escaped."""
-    return _ENVIRONMENT.get_template(f"{name.removesuffix('.j2')}.j2").render(**values)
+    """Fill in the template `name`.j2. Values are not escaped."""
+    return _ENVIRONMENT.get_template(f"{name}.j2").render(**values)

@@ -12,7 +12,7 @@ from twncc.errors import TwnccError
 from twncc.importers.source import Source
 from twncc.network.check import within
 from twncc.progress import Progress
-from twncc.train.backend import load_quietly
+from twncc.train.backend import load_quietly, load_tensorflow
 
 _KINDS = "a model must be a .keras, .h5, .onnx or .npz file"
 
@@ -71,9 +71,3 @@ def _read_keras(path: Path, *, progress: Progress) -> Source:
 
         with reading(path, "a Keras model"), within(path):
             return read_keras(build_model(unpacked), name=path.stem)
-
-
-def load_tensorflow(progress: Progress) -> None:
-    progress("Loading TensorFlow", 0, 1)
-    load_quietly()
-    progress("Loading TensorFlow", 1, 1)

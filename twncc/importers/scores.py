@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twncc.datasets.load import Split
-from twncc.datasets.split import Array
+from twncc.datasets.accuracy import classes_of, labels_within, share_right
+from twncc.datasets.split import Array, Split
 from twncc.fixed import Ints, Reals
 from twncc.importers.host import own_range, parts, with_conversion
 from twncc.integer.floating import Chain, Function, evaluate_real
@@ -41,17 +41,15 @@ def score(
         return evaluate(network, quantize_input(network.input, x))
 
     ours, theirs = _classes(integer, data, chain.shape), _source_classes(chain, data, given)
-    agreement = float(np.mean(ours == theirs))
-    if data.y is None or data.y.max() >= outputs:
-        return Scores(agreement)
-    return Scores(agreement, float(np.mean(ours == data.y)), float(np.mean(theirs == data.y)))
+    labels = labels_within(data.y, outputs=outputs)
+    return Scores(share_right(ours, theirs), share_right(ours, labels), share_right(theirs, labels))
 
 
 def learns_labels(chain: Chain, data: Split) -> bool:
     """Whether the outputs are a classifier's logits for the labels of `data`."""
     shape = evaluate_real(chain, np.zeros(chain.shape)).shape[1:]
     logits = len(shape) == 1 and shape[0] > 1 and not isinstance(chain.layers[-1], Function | Relu)
-    return logits and data.y is not None and bool(data.y.max() < shape[0])
+    return logits and labels_within(data.y, outputs=shape[0]) is not None
 
 
 def warn_of_scale(chain: Chain, data: Split, frames: Reals, *, given: Input) -> None:
@@ -97,5 +95,4 @@ def _in_parts(chain: Chain, x: Array) -> Reals:
 
 
 def _classes(model: Callable[[Array], Array], data: Split, shape: tuple[int, ...]) -> Ints:
-    scores = (model(x).reshape(len(x), -1) for x in in_order(data, shape=shape))
-    return np.concatenate([each.argmax(axis=1) for each in scores])
+    return np.concatenate([classes_of(model(x)) for x in in_order(data, shape=shape)])

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from twncc.datasets.load import Split
+from twncc.datasets.split import Split
 from twncc.fixed import Reals
 from twncc.importers.host import parts
 from twncc.importers.ternary import tuned_name, typical

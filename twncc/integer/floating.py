@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal, assert_never
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from twncc.fixed import Format, Ints, Reals
+from twncc.integer.model import sliding_windows
 from twncc.network.layers import Axis, MaxPool, Padding, Relu
 
 
@@ -147,8 +147,5 @@ def _windows(
 ) -> Reals:
     """The windows of `x`, as `(frames, *positions, cells, channels)`."""
     axes = [Axis.of(*along, padding) for along in zip(x.shape[1:-1], kernel, stride, strict=True)]
-    edges = [(0, 0), *((axis.before, axis.after) for axis in axes), (0, 0)]
-    padded = np.pad(x, edges, constant_values=fill)
-    view = sliding_window_view(padded, (*kernel, x.shape[-1]), tuple(range(1, x.ndim)))
-    view = view[(slice(None), *(slice(None, None, step) for step in stride))]
+    view = sliding_windows(x, axes, fill=fill)
     return view.reshape(*view.shape[: x.ndim - 1], -1, x.shape[-1])

@@ -26,8 +26,6 @@ from twncc.network.layers import (
     Tensor,
 )
 
-__all__ = ["affine_terms", "apply_layer", "batch_size", "evaluate", "quantize_input", "trace"]
-
 _BATCH_VALUES = 1 << 18  # Small enough for a layer's values to stay in the processor's cache.
 _WINDOW_VALUES = 1 << 21
 
@@ -89,7 +87,7 @@ def apply_layer(layer: Layer, x: Ints, tensor: Tensor) -> Ints:
     match layer:
         case Conv():
             kind = _exact_type(x, layer.weights)
-            windows = _windows(x.astype(kind), layer.axes(tensor))
+            windows = sliding_windows(x.astype(kind), layer.axes(tensor))
             return _product(windows, layer.weights.astype(kind), positions=x.ndim - 1)
         case Dense():
             kind = _exact_type(x, layer.weights)
@@ -119,9 +117,10 @@ def _exact_type(x: Ints, weights: Ints) -> type[np.number]:
     return np.float32 if bound <= 1 << 24 else np.float64 if bound <= 1 << 53 else np.int64
 
 
-def _windows(x: NDArray[Any], axes: Sequence[Axis]) -> NDArray[Any]:
+def sliding_windows(x: NDArray[Any], axes: Sequence[Axis], *, fill: float = 0) -> NDArray[Any]:
     """A view of shape `(frames, *outputs, *kernel, channels)`."""
-    padded = np.pad(x, [(0, 0), *((axis.before, axis.after) for axis in axes), (0, 0)])
+    edges = [(0, 0), *((axis.before, axis.after) for axis in axes), (0, 0)]
+    padded = np.pad(x, edges, constant_values=fill)
     shape = (1, *(axis.kernel for axis in axes), x.shape[-1])
     if not len(x):
         return np.empty((0, *(axis.outputs for axis in axes), *shape[1:]), x.dtype)

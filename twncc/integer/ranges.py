@@ -8,7 +8,7 @@ import numpy as np
 
 from twncc import limits
 from twncc.errors import TwnccError
-from twncc.fixed import Interval, Ints
+from twncc.fixed import Format, Interval, Ints
 from twncc.network.layers import Affine, Conv, Dense, Layer, MaxPool, Network, Relu, Table, Tensor
 
 Ranges = tuple[Interval, ...]
@@ -67,6 +67,11 @@ def layer_ranges(layer: Layer, ranges: Sequence[Interval], tensor: Tensor) -> Ra
     assert_never(layer)
 
 
+def result_range(matrix: Ints, lane: Format) -> Interval:
+    """Every value that an element of `x @ matrix` can take."""
+    return Interval.hull(_sum_ranges(matrix, [lane.interval]))
+
+
 def _sum_ranges(weights: Ints, ranges: Sequence[Interval]) -> Ranges:
     whole = Interval.hull(ranges)
     largest = max(-whole.low, whole.high, 1) * max(int(np.abs(weights).max()), 1) * len(weights)
@@ -99,7 +104,7 @@ def _entries(layer: Table, inputs: Interval) -> Interval:
 
 
 def _check_width(layer: Layer, ranges: Sequence[Interval], *, advice: str) -> None:
-    bits = Interval.hull([Interval(-1, 0), *ranges]).bits
+    bits = Interval.hull(ranges).signed_bits
     if bits > limits.ARITHMETIC_BITS:
         raise TwnccError(
             f"layer {layer.name!r}: its arithmetic needs {bits} bits, sign included, and the "

@@ -88,8 +88,7 @@ def check_input(input: Input) -> None:
 
 
 def check_format(format: Format) -> None:
-    if format.bits < 1:
-        raise TwnccError(f"bits is {format.bits}; it must be at least 1")
+    limits.check_count(format.bits, what="bits")
     limits.check(format.bits, limits.FORMAT_BITS, what="bits")
     check_frac(format.frac, key="frac")
     if format.narrow and not (format.signed and format.bits > 1):
@@ -177,8 +176,7 @@ def _check_weights(layer: Conv | Dense, *, rows: int) -> None:
         bits = max(-int(weights.min()), int(weights.max())).bit_length()
         limits.check(bits, limits.CONSTANT_BITS, what="the number of bits in a weight")
     if layer.digit_width is not None:
-        if layer.digit_width < 1:
-            raise TwnccError(f"digit_width is {layer.digit_width}; it must be at least 1")
+        limits.check_count(layer.digit_width, what="digit_width")
         limits.check(layer.digit_width, limits.ARITHMETIC_BITS, what="digit_width")
 
 

@@ -55,6 +55,10 @@ class Axis:
         return max((self.outputs - 1) * self.stride + self.kernel - self.before - self.size, 0)
 
 
+SINGLE_ROW = Axis(size=1, kernel=1, stride=1, before=0, outputs=1)
+"""The axis that makes an image of a 1-D signal."""
+
+
 @dataclass(frozen=True, eq=False)
 class Input:
     """The frame's shape and format. The host computes `round((x - mean) * scale * 2**frac)`."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -33,9 +33,8 @@ def save_network(network: Network, output: PathLike = ".", *, force: bool = Fals
     check_network(network)
     refuse_overwrite(folder, force=force)
     with staging_network(network, folder) as scratch:
-        for path in sorted(scratch.iterdir()):
-            if (folder / path.name).exists() and not force:
-                raise TwnccError(f"{folder / path.name} exists; pass --force to replace it")
+        if not force:
+            _refuse_existing(folder, sorted(path.name for path in scratch.iterdir()))
     return folder / FILE_NAME
 
 
@@ -73,6 +72,17 @@ def refuse_overwrite(folder: PathLike, *, force: bool) -> None:
         )
 
 
+def refuse_stray_files(folder: PathLike, layer_names: Iterable[str]) -> None:
+    """Refuse the layers' files now, which saving would refuse only after the long work."""
+    _refuse_existing(Path(folder), (f"{_stem(name)}.csv" for name in layer_names))
+
+
+def _refuse_existing(folder: Path, names: Iterable[str]) -> None:
+    for name in names:
+        if os.path.lexists(folder / name):
+            raise TwnccError(f"{folder / name} exists; pass --force to replace it")
+
+
 def write_network(network: Network, folder: Path) -> list[str]:
     """Write the files straight into `folder`, and return their names, network.toml last."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -93,11 +103,15 @@ def _file_names(network: Network) -> Iterator[str]:
     """A plain name per layer, distinct even where file names ignore case."""
     taken = set()
     for layer in network.layers:
-        stem = re.sub(r"[^A-Za-z0-9_-]+", "_", layer.name).strip("_-") or layer.kind
+        stem = _stem(layer.name) or layer.kind
         options = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
         name = next(option for option in options if option.lower() not in taken)
         taken.add(name.lower())
         yield f"{name}.csv"
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")
 
 
 def _write_layer(layer: Layer, path: Path) -> dict[str, Any]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from twncc import __version__
 from twncc.emit.manifest import CoreManifest, NetworkManifest
-from twncc.fixed import Format, Interval, Ints
+from twncc.fixed import Format, Ints
+from twncc.integer.ranges import result_range
 from twncc.network.layers import Network, Weighted
 from twncc.report import diagram, weights
 from twncc.report.subject import Subject
@@ -62,12 +63,7 @@ def _network(network: Network, manifest: NetworkManifest | None) -> dict[str, An
 
 
 def _core(matrix: Ints, manifest: CoreManifest) -> dict[str, Any]:
-    i, o = (
-        Format(port.lane_bits, 0, port.signed).interval
-        for port in (manifest.input, manifest.output)
-    )
-    terms = np.stack([(matrix > 0).sum(axis=0), (matrix < 0).sum(axis=0)], axis=1).tolist()
-    sums = Interval.hull(i * added + i * -subtracted for added, subtracted in terms)
+    i, o = (Format(port.lane_bits, 0, port.signed) for port in (manifest.input, manifest.output))
     return {
         "name": manifest.top,
         "network": None,
@@ -75,8 +71,8 @@ def _core(matrix: Ints, manifest: CoreManifest) -> dict[str, Any]:
         "matrices": [weights.describe_weights(manifest.top, matrix)],
         "entries": {manifest.top: manifest},
         "trees": [manifest],
-        "ranges": {"inputs": i, "sums": sums, "outputs": o},
-        "most_terms": max(map(sum, terms)),
+        "ranges": {"inputs": i.interval, "sums": result_range(matrix, i), "outputs": o.interval},
+        "most_terms": int(np.count_nonzero(matrix, axis=0).max()),
     }
 
 

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from twncc.datasets.load import frames_for, load_dataset
+from twncc.datasets.accuracy import labels_within, share_right
+from twncc.datasets.load import load_dataset
+from twncc.datasets.split import frames_for
 from twncc.errors import TwnccError
 from twncc.files import PathLike
 from twncc.fixed import Ints
@@ -49,9 +51,8 @@ def survey(network: Network, data: PathLike, *, progress: Progress) -> Survey:
             return unclipped_input(network.input, frames)
 
     values, classes = measure(network, _batches(network, read, count=count, progress=progress))
-    accuracy = None
-    if split.y is not None and split.y.max() < network.tensors[-1].size:
-        accuracy = float(np.mean(classes == split.y[chosen]))
+    labels = labels_within(split.y, outputs=network.tensors[-1].size)
+    accuracy = None if labels is None else share_right(classes, labels[chosen])
     return Survey(values, count, str(data), len(split), dataset.synthetic, accuracy)
 
 

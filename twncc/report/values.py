@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from twncc.datasets.accuracy import classes_of
 from twncc.fixed import Format, Interval, Ints
 from twncc.integer.model import apply_layer, quantize_input
 from twncc.integer.ranges import value_ranges
@@ -96,7 +97,7 @@ def measure(network: Network, batches: Iterable[Ints]) -> tuple[list[Values], In
                 x = wide = apply_layer(layer, x, tensor)
             if layer.name in tallies:
                 tallies[layer.name].add(wide, outside=outside)
-        classes.append(x.reshape(len(x), -1).argmax(axis=1))
+        classes.append(classes_of(x))
     return [source, *tallies.values()], np.concatenate(classes)
 
 

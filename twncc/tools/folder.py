@@ -7,9 +7,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from twncc.emit.manifest import FILE_NAME, CoreManifest, Manifest, NetworkManifest, Port
-from twncc.emit.ownership import is_inside
 from twncc.errors import TwnccError
-from twncc.files import PathLike, recover
+from twncc.files import PathLike, is_inside, recover
 
 
 def read_manifest(folder: PathLike) -> Manifest:

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from twncc import limits
-from twncc.datasets.load import frames_for, load_dataset
+from twncc.datasets.load import load_dataset
+from twncc.datasets.split import frames_for
 from twncc.emit import vectors
 from twncc.emit.manifest import CoreManifest, FramePort, Manifest, NetworkManifest
 from twncc.errors import TwnccError

@@ -6,7 +6,7 @@ from math import prod
 from pathlib import Path
 
 from twncc import limits
-from twncc.datasets.load import Split, frames_for
+from twncc.datasets.split import Split, frames_for
 from twncc.errors import TwnccError
 from twncc.files import PathLike
 from twncc.network.check import check_names, check_window, within

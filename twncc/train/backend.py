@@ -4,8 +4,16 @@ import os
 import threading
 from importlib import import_module
 
+from twncc.progress import Progress
+
 # A Dask worker may start two trainings at once.
 _LOADING = threading.Lock()
+
+
+def load_tensorflow(progress: Progress) -> None:
+    progress("Loading TensorFlow", 0, 1)
+    load_quietly()
+    progress("Loading TensorFlow", 1, 1)
 
 
 def load_quietly() -> None:

@@ -6,13 +6,13 @@ from math import prod
 
 import numpy as np
 
-from twncc.datasets.load import Split, frames_for
-from twncc.datasets.split import Array
+from twncc.datasets.split import Array, Split, frames_for
 from twncc.errors import TwnccError
 from twncc.fixed import Ints, Reals
 from twncc.train.schema import Recipe
 
 _VALUES_AT_ONCE = 1 << 18
+_SAMPLE_FRAMES = 500
 
 
 def batch_count(data: Split, recipe: Recipe) -> int:
@@ -47,9 +47,9 @@ def augment(images: Array, *, shift: float, flip: bool, random: np.random.Genera
     return images[np.arange(len(images))[:, None, None], rows[:, :, None], columns[:, None, :]]
 
 
-def sample(data: Split, *, shape: tuple[int, ...], count: int = 500) -> Reals:
-    """Up to `count` frames, the same on every call, and fewer if they are large."""
-    count = min(count, max(2 * _VALUES_AT_ONCE // prod(shape), 16))
+def sample(data: Split, *, shape: tuple[int, ...]) -> Reals:
+    """A few hundred frames, the same on every call, and fewer if they are large."""
+    count = min(_SAMPLE_FRAMES, max(2 * _VALUES_AT_ONCE // prod(shape), 16))
     chosen = np.random.default_rng(0).permutation(len(data))[:count]
     frames = frames_for(data, shape, chosen).astype(np.float64)
     if not np.isfinite(frames).all():

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from twncc.datasets.load import Split
+from twncc.datasets.split import Split
 from twncc.errors import TwnccError
 from twncc.fixed import Ints
 from twncc.progress import Progress, log, silent

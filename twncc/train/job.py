@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twncc.datasets.load import Split
+from twncc.datasets.accuracy import classes_of, share_right
+from twncc.datasets.split import Split
 from twncc.integer.calibrate import calibrate
 from twncc.integer.model import evaluate, quantize_input
 from twncc.network.layers import Network
 from twncc.progress import Progress, silent
 from twncc.train.architecture import Architecture
-from twncc.train.backend import load_quietly
+from twncc.train.backend import load_tensorflow
 from twncc.train.batches import in_order, sample
 
 
@@ -30,13 +31,11 @@ def train(
 ) -> Trained:
     """Train and calibrate on `data`. `held_out` serves only to score the Keras model."""
     frames = sample(data, shape=architecture.shape)
-    progress("Loading TensorFlow", 0, 1)
-    load_quietly()
+    load_tensorflow(progress)
     from twncc.train.export import to_chain
     from twncc.train.fit import fit, predict_classes
     from twncc.train.model import build_model
 
-    progress("Loading TensorFlow", 1, 1)
     model = build_model(architecture, frames=frames, seed=seed)
     fit(model, data, architecture.recipe, seed=seed, progress=progress)
     progress("Calibrating", 0, 1)
@@ -44,14 +43,14 @@ def train(
     progress("Calibrating", 1, 1)
     if held_out is None or held_out.y is None:
         return Trained(network, None)
-    return Trained(network, float(np.mean(predict_classes(model, held_out) == held_out.y)))
+    return Trained(network, share_right(predict_classes(model, held_out), held_out.y))
 
 
 def integer_accuracy(network: Network, data: Split) -> float | None:
     if data.y is None:
         return None
     classes = [
-        evaluate(network, quantize_input(network.input, x)).reshape(len(x), -1).argmax(axis=1)
+        classes_of(evaluate(network, quantize_input(network.input, x)))
         for x in in_order(data, shape=network.input.shape)
     ]
-    return float(np.mean(np.concatenate(classes) == data.y))
+    return share_right(np.concatenate(classes), data.y)

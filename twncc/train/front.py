@@ -2,28 +2,25 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from twncc.files import replacing
-
-if TYPE_CHECKING:
-    from twncc.train.points import SweepPoint
+from twncc.train.points import SweepPoint
 
 _MARKERS = "osD^vP<>X"
 
 
 def draw_front(
-    path: Path, points: Sequence["SweepPoint"], *, best: "SweepPoint | None", max_luts: int | None
+    path: Path, points: Sequence[SweepPoint], *, best: SweepPoint | None, max_luts: int | None
 ) -> None:
     with replacing(path) as draft:
         front_figure(points, best=best, max_luts=max_luts).savefig(draft, dpi=120)
 
 
 def front_figure(
-    points: Sequence["SweepPoint"], *, best: "SweepPoint | None", max_luts: int | None
+    points: Sequence[SweepPoint], *, best: SweepPoint | None, max_luts: int | None
 ) -> Figure:
     figure = Figure(figsize=(7.5, 4.5), layout="constrained")
     axes = figure.add_subplot()
@@ -59,5 +56,5 @@ def front_figure(
     return figure
 
 
-def _places(points: Sequence["SweepPoint"]) -> tuple[list[int], list[float]]:
+def _places(points: Sequence[SweepPoint]) -> tuple[list[int], list[float]]:
     return [each.estimated_luts for each in points], [each.validation_accuracy for each in points]
