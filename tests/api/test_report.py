@@ -11,11 +11,11 @@ from click.testing import CliRunner
 import twncc
 from tests import networks
 from twncc import TwnccError, write_report
-from twncc.api.synth import Placement
 from twncc.cli import main
 from twncc.network.layers import Dense, MaxPool, Relu
 from twncc.report import survey
 from twncc.tools.nextpnr import CriticalPath
+from twncc.tools.results import Placement
 
 MNIST = Path(__file__).parents[2] / "data" / "mnist"
 

@@ -12,7 +12,7 @@ from twncc.api.cse import OpList, cse
 from twncc.api.gen import Design, generate
 from twncc.api.report import FILE_NAME as REPORT
 from twncc.api.report import refuse_to_lose, write_report
-from twncc.api.sim import Simulation, simulate
+from twncc.api.sim import simulate
 from twncc.api.train import TrainResult, train_network
 from twncc.datasets.load import DEFAULT
 from twncc.errors import TwnccError
@@ -20,6 +20,7 @@ from twncc.files import PathLike, recover, staging
 from twncc.network.save import refuse_overwrite
 from twncc.network.schema import FILE_NAME
 from twncc.progress import Progress, silent
+from twncc.tools.results import Simulation
 from twncc.tools.verilator import check_verilator
 
 NU = 1.3

@@ -1,13 +1,11 @@
 """Checking an emitted design against the integer model."""
 
-import json
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -25,51 +23,11 @@ from twncc.tools.drivers import play
 from twncc.tools.folder import read_manifest
 from twncc.tools.icarus import build_icarus
 from twncc.tools.locate import Mismatch, at_output, in_layers, watching
+from twncc.tools.results import Played, Simulation, write_result
 from twncc.tools.stimulus import Stimulus, write_stimulus
 from twncc.tools.verilator import build_verilator
 
 _CLOCKS_WORTH_OPTIMISING = 400_000
-
-
-@dataclass(frozen=True)
-class Played:
-    """What was streamed with one pattern of pauses."""
-
-    pauses: str
-    frames: int
-    clocks: int
-    passed: bool
-
-
-@dataclass(frozen=True)
-class Simulation:
-    """The result of `simulate`.
-
-    `cycles_per_frame` and `latency` are measured where a run had no pauses, and `accuracy` where
-    the data has labels. `outputs` is what a network's Verilog gave, a row for each of the `frames`.
-    """
-
-    top: str
-    simulator: str
-    driver: str
-    data: str | None
-    seed: int
-    frames: int
-    passed: bool
-    accuracy: float | None
-    cycles_per_frame: int | None
-    latency: int | None
-    runs: tuple[Played, ...]
-    failure: str | None
-    mismatch: Mismatch | None
-    waves: str | None
-    outputs: Ints | None = field(repr=False, compare=False)
-
-    def to_json(self) -> dict[str, Any]:
-        """The object in sim.json: all but `outputs`."""
-        fields = asdict(replace(self, outputs=None))
-        del fields["outputs"]
-        return fields
 
 
 def simulate(
@@ -154,8 +112,7 @@ def simulate(
         waves=str(folder / "waves.vcd") if waves else None,
         outputs=outputs,
     )
-    with replacing(folder / "sim.json") as draft:
-        draft.write_text(json.dumps(result.to_json(), indent=2) + "\n", encoding="utf-8")
+    write_result(folder, "sim", result)
     if result.failure:
         raise CheckFailed(result.failure, result)
     return result

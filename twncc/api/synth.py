@@ -1,65 +1,21 @@
 """The area and the clock of an emitted design."""
 
-import json
 import threading
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import joblib
 
 from twncc import limits
 from twncc.emit.manifest import Manifest, NetworkManifest
 from twncc.errors import TwnccError
-from twncc.files import PathLike, replacing
+from twncc.files import PathLike
 from twncc.progress import Progress, silent
 from twncc.tools import nextpnr
 from twncc.tools.folder import read_manifest
+from twncc.tools.results import LayerArea, Placement, Synthesis, write_result
 from twncc.tools.yosys import TARGETS, Area, count_cells, yosys_version
-
-
-@dataclass(frozen=True)
-class LayerArea:
-    """One module's area, `gen`'s estimate of its LUTs on Xilinx, and Yosys's cells by type."""
-
-    name: str
-    module: str
-    area: Area
-    estimated_luts: int | None
-    cells: dict[str, int]
-
-
-@dataclass(frozen=True)
-class Placement:
-    """The clock after routing. A serial core has no `frames_per_second`: its caller sets that."""
-
-    device: str
-    seed: int
-    clock_mhz: float
-    frames_per_second: float | None
-    latency_us: float
-    critical_path: nextpnr.CriticalPath
-
-
-@dataclass(frozen=True)
-class Synthesis:
-    """The result of `synthesize`. `total` is the sum over `layers`."""
-
-    top: str
-    target: str
-    tool: str
-    command: str
-    layers: tuple[LayerArea, ...]
-    total: Area
-    placement: Placement | None
-
-    def to_json(self) -> dict[str, Any]:
-        """The object in synth.json, where a layer's area is spread among its other keys."""
-        fields = asdict(self)
-        for layer in fields["layers"]:
-            layer.update(layer.pop("area"), cells=layer.pop("cells"))
-        return fields
 
 
 class _Part(NamedTuple):
@@ -102,8 +58,7 @@ def synthesize(
     result = Synthesis(
         manifest.top, target, tool, TARGETS[target].command, layers, total, placement
     )
-    with replacing(folder / "synth.json") as draft:
-        draft.write_text(json.dumps(result.to_json(), indent=2) + "\n", encoding="utf-8")
+    write_result(folder, "synth", result)
     return result
 
 

@@ -8,7 +8,7 @@ from twncc.cli.console import Outcome, reported, table
 from twncc.errors import CheckFailed
 
 if TYPE_CHECKING:
-    from twncc.api.sim import Simulation
+    from twncc.tools.results import Simulation
 
 
 @click.command("sim")

@@ -7,7 +7,7 @@ import click
 from twncc.cli.console import Outcome, reported, table
 
 if TYPE_CHECKING:
-    from twncc.api.synth import Synthesis
+    from twncc.tools.results import Synthesis
 
 
 @click.command("synth")

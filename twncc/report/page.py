@@ -39,7 +39,7 @@ def render_page(subject: Subject, survey: Survey | None) -> str:
         survey=survey,
         sim=subject.simulated,
         synth=synthesised,
-        measured={each.module: each for each in synthesised.layers} if synthesised else {},
+        measured={each.module: each.area for each in synthesised.layers} if synthesised else {},
     )
 
 

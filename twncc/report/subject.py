@@ -15,8 +15,8 @@ from twncc.integer.load import load_network
 from twncc.network import schema
 from twncc.network.layers import Network
 from twncc.network.matrix_file import read_ternary
-from twncc.report.results import Simulated, Synthesised, read_result
 from twncc.tools.folder import read_manifest
+from twncc.tools.results import Simulation, Synthesis, read_result
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +26,8 @@ class Subject:
     folder: Path
     model: Network | Ints
     manifest: NetworkManifest | CoreManifest | None = None
-    simulated: Simulated | None = None
-    synthesised: Synthesised | None = None
+    simulated: Simulation | None = None
+    synthesised: Synthesis | None = None
     stale: bool = False
     """Whether the network beside the design is no longer the one that it was made from."""
 
@@ -70,8 +70,8 @@ def _design(folder: Path, *, source: Path) -> Subject:
         stale = source.is_file() and not _holds(source, model)
     if not fits:
         raise TwnccError(f"{copy} does not fit the manifest; run `twncc gen` again")
-    simulated = read_result(folder, "sim", Simulated)
-    synthesised = read_result(folder, "synth", Synthesised)
+    simulated = read_result(folder, "sim", Simulation)
+    synthesised = read_result(folder, "synth", Synthesis)
     return Subject(folder, model, manifest, simulated, synthesised, stale)
 
 

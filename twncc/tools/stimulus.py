@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from twncc import limits
+from twncc.datasets.accuracy import labels_within
 from twncc.datasets.load import load_dataset
 from twncc.datasets.split import frames_for
 from twncc.emit import vectors
@@ -59,7 +60,7 @@ def write_stimulus(
         with within(str(data)):
             x = quantize_input(network.input, real)
         classes = network.tensors[-1].size
-        if labels is not None and labels.max() >= classes:
+        if labels is not None and labels_within(labels, outputs=classes) is None:
             log.warning(f"{data}: no accuracy is given, since labels go past {classes} outputs")
             labels = None
     batches, step = [], batch_size(network)

@@ -1,0 +1,143 @@
+"""The results of sim and synth, which are saved in an emitted folder as sim.json and synth.json."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
+
+from twncc.errors import TwnccError
+from twncc.files import replacing
+from twncc.fixed import Ints
+from twncc.tools.locate import Mismatch
+from twncc.tools.nextpnr import CriticalPath
+from twncc.tools.yosys import Area
+
+_CHECKED = with_config(ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True))
+
+
+@dataclass(frozen=True)
+class Played:
+    """What was streamed with one pattern of pauses."""
+
+    pauses: str
+    frames: int
+    clocks: int
+    passed: bool
+
+
+@_CHECKED
+@dataclass(frozen=True)
+class Simulation:
+    """The result of `simulate`.
+
+    `cycles_per_frame` and `latency` are measured where a run had no pauses, and `accuracy` where
+    the data has labels. `outputs` is what a network's Verilog gave, a row for each of the `frames`.
+    """
+
+    top: str
+    simulator: str
+    driver: str
+    data: str | None
+    seed: int
+    frames: int
+    passed: bool
+    accuracy: float | None
+    cycles_per_frame: int | None
+    latency: int | None
+    runs: tuple[Played, ...]
+    failure: str | None
+    mismatch: Mismatch | None
+    waves: str | None
+    outputs: Ints | None = field(default=None, repr=False, compare=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """The object in sim.json: all but `outputs`."""
+        fields = asdict(replace(self, outputs=None))
+        del fields["outputs"]
+        return fields
+
+
+def _whole_area(keys: object) -> object:
+    """`Area` would take a missing count as zero."""
+    if isinstance(keys, dict) and (missing := sorted(asdict(Area()).keys() - keys)):
+        raise ValueError(f"it lacks {', '.join(missing)}")
+    return keys
+
+
+_SavedArea = Annotated[Area, BeforeValidator(_whole_area)]
+
+
+@dataclass(frozen=True)
+class LayerArea:
+    """One module's area, `gen`'s estimate of its LUTs on Xilinx, and Yosys's cells by type."""
+
+    name: str
+    module: str
+    area: _SavedArea
+    estimated_luts: int | None
+    cells: dict[str, int]
+
+
+def _with_area(keys: object) -> object:
+    """Undo what `Synthesis.to_json` does to a layer."""
+    return {**keys, "area": keys} if isinstance(keys, dict) else keys
+
+
+_SavedLayer = Annotated[LayerArea, BeforeValidator(_with_area)]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The clock after routing. A serial core has no `frames_per_second`: its caller sets that."""
+
+    device: str
+    seed: int
+    clock_mhz: float
+    frames_per_second: float | None
+    latency_us: float
+    critical_path: CriticalPath
+
+
+@_CHECKED
+@dataclass(frozen=True)
+class Synthesis:
+    """The result of `synthesize`. `total` is the sum over `layers`."""
+
+    top: str
+    target: str
+    tool: str
+    command: str
+    layers: Annotated[tuple[_SavedLayer, ...], Field(min_length=1)]
+    total: _SavedArea
+    placement: Placement | None
+
+    def to_json(self) -> dict[str, Any]:
+        """The object in synth.json, where a layer's area is spread among its other keys."""
+        fields = asdict(self)
+        for layer in fields["layers"]:
+            layer.update(layer.pop("area"), cells=layer.pop("cells"))
+        return fields
+
+
+Result = TypeVar("Result", Simulation, Synthesis)
+
+
+def write_result(folder: Path, command: str, result: Simulation | Synthesis) -> None:
+    with replacing(folder / f"{command}.json") as draft:
+        draft.write_text(json.dumps(result.to_json(), indent=2) + "\n", encoding="utf-8")
+
+
+def read_result(folder: Path, command: str, kind: type[Result]) -> Result | None:
+    """What `twncc <command>` saved in `folder`, if it has run."""
+    path = folder / f"{command}.json"
+    if not path.is_file():
+        return None
+    try:
+        return TypeAdapter(kind).validate_json(path.read_bytes())
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        problem = f"{key}: {first['msg']}" if key else first["msg"]
+        raise TwnccError(f"{path}: {problem}; run `twncc {command}` again, or remove it") from None
