@@ -24,6 +24,8 @@ from twncc.network.layers import Affine, MaxPool, Relu
 
 SHAPE = (6, 5, 2)
 FRAMES = np.random.default_rng(0).integers(0, 256, (200, *SHAPE))
+# So much headroom that formats hold the worst case.
+UNLIMITED = 1e6
 POOL = MaxPool("pool", (2, 2), (2, 2), "same")
 MIXED = Scale("bn", np.array([0.02, 0.0, -0.03]), np.array([-1.0, 0.5, 2.0]))
 
@@ -69,7 +71,7 @@ def test_scale_bias_batch_norm_and_relu_become_one_unsigned_affine():
     assert error(chain, network) < 0.02
 
 
-@pytest.mark.parametrize("frames", [FRAMES, None], ids=["data", "worst case"])
+@pytest.mark.parametrize("headroom", [None, UNLIMITED], ids=["data", "worst case"])
 @pytest.mark.parametrize(
     "layers",
     [
@@ -87,10 +89,10 @@ def test_scale_bias_batch_norm_and_relu_become_one_unsigned_affine():
         (Scale("mean", np.array([0.1, 0.02]), np.array([-12.0, -2.0])), conv()),
     ],
 )
-def test_positive_zero_and_negative_scales_in_any_order(layers, frames):
+def test_positive_zero_and_negative_scales_in_any_order(layers, headroom):
     chain = chain_of(*layers)
-    network = calibrate(chain, frames, input_range=(0, 255)).network
-    assert error(chain, network) < (0.001 if frames is None else 0.02)
+    network = calibrate(chain, FRAMES, input_range=(0, 255), headroom=headroom).network
+    assert error(chain, network) < (0.001 if headroom else 0.02)
 
 
 def test_a_pool_goes_ahead_of_the_affine_only_if_no_scale_is_negative():
@@ -138,7 +140,7 @@ def test_the_scale_of_a_quantiser_passes_into_the_next_product():
 def test_leading_scales_and_a_quantiser_become_the_hosts_conversion():
     format = Format(5, 2, True)
     chain = chain_of(Scale("in", 1 / 64, np.array([-2.0, -1.0])), Quantizer("q", format), conv())
-    input = calibrate(chain, None).network.input
+    input = calibrate(chain, FRAMES).network.input
     assert (input.format, input.mean, input.scale) == (format, (128, 64), 1 / 64)
 
 
@@ -147,21 +149,21 @@ def test_pixels_stay_exact():
     assert np.array_equal(quantize_input(input, FRAMES), FRAMES)
 
 
-def test_without_data_no_input_saturates():
+def test_with_unlimited_headroom_no_input_saturates():
     chain = chain_of(conv(), MIXED, Relu("relu"), RealDense("dense", ternary(90, 4)))
-    network = calibrate(chain, None, input_range=(0, 255)).network
+    network = calibrate(chain, FRAMES, input_range=(0, 255), headroom=UNLIMITED).network
     extremes = np.random.default_rng(2).integers(0, 2, (500, *SHAPE)) * 255
     assert error(chain, network, extremes) < 0.001
     assert value_ranges(network)[2][0].high < network.layers[1].format.interval.high
 
 
-@pytest.mark.parametrize("frames", [FRAMES, None], ids=["data", "worst case"])
+@pytest.mark.parametrize("headroom", [None, UNLIMITED], ids=["data", "worst case"])
 @pytest.mark.parametrize("function", [np.tanh, lambda x: 1 / (1 + np.exp(-x)), np.abs])
-def test_a_function_becomes_a_table(function, frames):
+def test_a_function_becomes_a_table(function, headroom):
     chain = chain_of(conv(), MIXED, Function("f", function))
-    network = calibrate(chain, frames, input_range=(0, 255)).network
+    network = calibrate(chain, FRAMES, input_range=(0, 255), headroom=headroom).network
     assert kinds(network) == ["conv", "affine", "table"]
-    assert len(network.layers[2].values) <= 1024
+    assert len(network.layers[2].values) <= (4096 if headroom else 1024)
     assert error(chain, network) < 0.02
 
 

@@ -32,7 +32,7 @@ class Calibrated:
 
 def calibrate(
     chain: Chain,
-    frames: ArrayLike | None,
+    frames: ArrayLike,
     *,
     input_range: tuple[float, float] = (0.0, 1.0),
     headroom: float | None = None,
@@ -42,19 +42,19 @@ def calibrate(
 ) -> Calibrated:
     """Make a network of `chain`, choosing formats on `frames`, a few hundred raw training frames.
 
-    Without frames, formats hold the worst case for inputs in `input_range`. With `headroom` the
-    frames are only stand-ins: formats hold that many times their spread, or the worst case if
-    it is less. Activations that no `Quantizer` fixes get `bits` bits (8 with real frames, or else
-    16) and the output 4 more. Each `a*x + b` is right to half a step, and to `precision` bits of
-    its range where that is finer. Weights that are neither ternary nor integers get `weight_bits`
-    bits. Leading scales and a leading quantiser become the host's input conversion.
+    With `headroom` the frames are only stand-ins for inputs in `input_range`: formats hold that
+    many times their spread, or the worst case if it is less. Activations that no `Quantizer` fixes
+    get `bits` bits (8 with real frames, or else 16) and the output 4 more. Each `a*x + b` is right
+    to half a step, and to `precision` bits of its range where that is finer. Weights that are
+    neither ternary nor integers get `weight_bits` bits. Leading scales and a leading quantiser
+    become the host's input conversion.
     """
     for layer in chain.layers:
         numbers = [getattr(layer, field, 0.0) for field in ("weights", "a", "b")]
         if not all(np.isfinite(each).all() for each in numbers):
             raise TwnccError(f"layer {layer.name!r} holds NaN or infinity")
-    bits = bits or (16 if frames is None or headroom else 8)
-    raw = None if frames is None else np.asarray(frames, float).reshape(-1, *chain.shape)
+    bits = bits or (16 if headroom else 8)
+    raw = np.asarray(frames, float).reshape(-1, *chain.shape)
     real = None if headroom else raw
     input, taken = host_conversion(chain, real, input_range=input_range, bits=bits)
     folding = Folding(

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from twncc.errors import TwnccError
-from twncc.fixed import Format, Interval, Ints, Reals
+from twncc.fixed import Format, Interval, Reals
 from twncc.integer.floating import (
     Function,
     Quantizer,
@@ -73,21 +73,21 @@ class Folding:
     def __init__(
         self,
         input: Input,
-        raw: Reals | None,
+        raw: Reals,
         *,
         headroom: float | None,
         bits: int,
         precision: int,
         weight_bits: int,
     ) -> None:
-        self.headroom, self.bounded = headroom, raw is None or headroom is not None
+        self.headroom, self.bounded = headroom, headroom is not None
         self.bits, self.precision, self.weight_bits = bits, precision, weight_bits
         self.layers: list[Layer] = []
         self.taps: dict[str, Tap] = {}
         self.names: set[str] = set()
         self.tensor = Tensor(input.shape, input.format.frac)
         self.ranges: Sequence[Interval] = [input.format.interval] * self.tensor.channels
-        self.x: Ints | None = None if raw is None else quantize_input(input, raw)
+        self.x = quantize_input(input, raw)
         self.is_sum = False
         self.reached: str | None = None
         self._clear()
@@ -144,8 +144,7 @@ class Folding:
         self.scaled_by = None
 
     def _emit(self, layer: Layer) -> None:
-        if self.x is not None:
-            self.x = apply_layer(layer, self.x, self.tensor)
+        self.x = apply_layer(layer, self.x, self.tensor)
         self.ranges = layer_ranges(layer, self.ranges, self.tensor)
         self.tensor = layer.output(self.tensor)
         self.layers.append(layer)
@@ -161,15 +160,13 @@ class Folding:
             self.reach(self.reached)
 
     def _seen(self) -> Reals:
-        """The integers' real values, a column per channel: from frames, or else their bounds."""
-        bounds = [[each.low for each in self.ranges], [each.high for each in self.ranges]]
-        if self.x is None:
-            return _real(bounds, self.tensor)
+        """The integers' real values, a column per channel; with headroom, only widened extremes."""
         seen = _real(self.x.reshape(-1, self.tensor.channels), self.tensor)
         if self.headroom is None:
             return seen
         low, high = seen.min(axis=0), seen.max(axis=0)
         margin = (high - low) * (self.headroom - 1) / 2
+        bounds = [[each.low for each in self.ranges], [each.high for each in self.ranges]]
         return np.stack([low - margin, high + margin]).clip(*_real(bounds, self.tensor))
 
     def _values(self) -> Reals:
@@ -250,7 +247,7 @@ class Folding:
             self._affine(self._table_input(function))
         span = Interval.hull(self.ranges)
         exact = function(_real(np.arange(span.low, span.high + 1), self.tensor))
-        if self.x is None or self.bounded:
+        if self.bounded:
             format = covering_format(exact, bits=self.bits)
         else:
             format = closest_format(exact[self.x - span.low], bits=self.bits)
