@@ -29,8 +29,6 @@ from twncc.train.batches import sample
 # Without data, formats hold this many times the spread that noise gives.
 _HEADROOM = 4
 _FAR = 0.1
-# Measured by benchmarks/importing.py.
-_COST = "a small network lost 13 points on MNIST and 39 on Fashion-MNIST, and at most 1 once tuned"
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +76,9 @@ def import_model(
     simd_neuralnet .npz file. The model takes `(x - mean) * scale` of a raw frame `x`, whose
     channels are first reversed if `channel_order` is "bgr"; the network takes `x` itself.
 
-    Ternary weights are kept. Float ones are ternarised with the threshold `nu * mean|w|`, but
-    for the layers named in `keep_float`, and then fine-tuned for `epochs` passes over the
-    training split of `data`. That split also sets the formats of activations, which get
+    Ternary weights are kept. Float ones are ternarised with the threshold `nu * mean|w|` of each
+    filter, but for the layers named in `keep_float`, and then fine-tuned for `epochs` passes over
+    the training split of `data`. That split also sets the formats of activations, which get
     `act_bits` bits (8). Without data they get 16, for raw values in `input_range`.
 
     An existing network is refused before the work starts, unless `force` is set.
@@ -113,7 +111,7 @@ def import_model(
         chain = ternarize(chain, floats, nu=nu)
         log.warning(
             f"the float weights of {', '.join(floats)} are ternarised with no fine-tuning, "
-            f"which costs accuracy: {_COST}" + ("; pass --data" if data is None else "")
+            "which can cost much accuracy" + ("; pass --data" if data is None else "")
         )
 
     calibrated = calibrate(

@@ -43,7 +43,8 @@ if TYPE_CHECKING:
     "--nu",
     default=0.7,
     show_default=True,
-    help="Float weights below nu * mean|w| become zero, so a larger nu gives fewer adders.",
+    help="Float weights below nu times their filter's mean|w| become zero, so a larger nu gives "
+    "fewer adders.",
 )
 @click.option(
     "--keep-float",
