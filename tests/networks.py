@@ -68,7 +68,8 @@ def random_network(seed):
 
 def random_options(seed, net):
     rng = np.random.default_rng([seed, 1])
-    options = {"serial": bool(seed % 2), "input_interval": int(rng.choice([1, 1, 1, 2, 3, 7]))}
+    serial, interval = bool(seed % 2), int(rng.choice([1, 1, 1, 2, 3, 7]))
+    options = {"serial": serial, "input_interval": interval if serial else 1}
     if options["serial"] and rng.random() < 0.4:
         options["bw"] = int(rng.integers(1, 6))
     if len(net.input.shape) > 1 and rng.random() < 0.35:

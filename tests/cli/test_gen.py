@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -47,7 +48,24 @@ def test_the_table():
     assert rows["conv1"][2:5] == ["8x8x6", "1", "word"]
     assert rows["conv2"][2:5] == ["4x4x4", "4", "4"]
     assert "bn1+relu1" in rows
-    assert "Not at 4-bit digits, for lack of clocks or by digit_width: conv1." in text
+    assert re.search(r"Not at 4-bit digits \(too few clocks.*\): conv1\.", text)
+
+
+def test_an_input_interval_makes_the_first_layer_serial():
+    layers = json.loads(call("gen --effort fast --input-interval 4 --json").stdout)["layers"]
+    assert layers[0]["digit_width"] == 3
+
+
+def test_an_op_list_that_rules_out_the_smaller_form_gets_a_warning():
+    def conv2(result):
+        return next(each for each in json.loads(result.stdout)["layers"] if each["name"] == "conv2")
+
+    line = "gen --effort fast --serial --json"
+    assert conv2(call(line))["form"] == "columns"
+    call("cse conv2.csv --effort fast")
+    result = call(line)
+    assert conv2(result)["form"] == "window"
+    assert "without it, conv2 is shared across kernel columns" in result.stderr
 
 
 def test_json_is_the_manifest_and_nothing_else_is_written():
@@ -112,6 +130,7 @@ def test_changing_one_layer_searches_only_that_layer(monkeypatch):
         ("--jobs 0", "at least 1"),
         ("--unsigned", "--unsigned is for a matrix"),
         ("--lang c --serial", "does not go with --lang c"),
+        ("--lang c", "rtl holds a Verilog design"),
         ("conv1.csv", "needs --bw"),
         ("conv1.csv --bw 4 --input-interval 2", "--input-interval is for a network"),
         ("missing.toml", "missing.toml"),
@@ -139,11 +158,6 @@ def test_the_c_model_alone(source, name):
     call(f"gen {source} --lang c -o c")
     assert {path.suffix for path in Path("c").iterdir()} == {".c", ".h", ".json"}
     assert Path(f"c/{name}_model.c").is_file()
-
-
-def test_the_c_model_says_what_verilog_it_replaces():
-    call("gen --effort fast")
-    assert "removed the earlier design's net.v" in call("gen --lang c").stderr
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A network's schedule, with the adder searches that it needs."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,6 +40,8 @@ def plan_design(
     """Choose each layer's form on quick graphs, then search properly for the chosen ones only."""
     settings = Settings(serial, bw, parallel_inputs, input_interval)
     _check(settings, effort=effort, jobs=jobs)
+    # Whole-word trees would only stand idle between a slow source's beats.
+    settings = replace(settings, serial=serial or input_interval > 1)
     check_network(network)
     value_ranges(network)
     weighted: list[Weighted] = [layer for layer in network.layers if isinstance(layer, Weighted)]
@@ -48,7 +51,7 @@ def plan_design(
 
     def quick(layer: Weighted, matrix: Ints) -> AdderGraph:
         progress("Scheduling", weighted.index(layer), len(weighted))
-        return listed.get(layer) or cached_graph(matrix, effort="fast")
+        return listed.get(layer) or _quick_graph(layer, matrix)
 
     progress("Scheduling", 0, 1)
     draft = schedule(network, settings, graphs=quick, forms=forms)
@@ -81,6 +84,10 @@ def plan_design(
     )
 
 
+def _quick_graph(layer: Weighted, matrix: Ints) -> AdderGraph:
+    return cached_graph(matrix, effort="fast")
+
+
 def _search(matrix: Ints, effort: str) -> AdderGraph:
     return cached_graph(matrix, effort=effort)
 
@@ -91,9 +98,18 @@ def _listed_graph(layer: Weighted) -> AdderGraph | None:
 
 def _note_op_lists(draft: Schedule, listed: Collection[Weighted]) -> None:
     trees = {plan.step.layer.name for plan in draft.layers if plan.tree}
+    shared = set()
+    if any(isinstance(layer, Conv) for layer in listed):
+        free = schedule(draft.network, draft.settings, graphs=_quick_graph, forms={})
+        shared = {plan.step.layer.name for plan in free.layers if plan.form == "columns"}
     for layer in listed:
         assert layer.source is not None
-        if layer.name in trees:
+        if layer.name in shared:
+            log.warning(
+                f"using the op list {ops_path(layer.source)}, which is for the whole window; "
+                f"without it, {layer.name} is shared across kernel columns and estimated smaller"
+            )
+        elif layer.name in trees:
             note_use(layer.source)
         else:
             log.info(

@@ -41,7 +41,12 @@ _HARDWARE_ONLY = (
     "--lang", type=click.Choice(["verilog", "c"]), default="verilog", help="c: the C model alone."
 )
 @click.option("--parallel-inputs", default=1, metavar="N", help="Network: positions in a beat.")
-@click.option("--input-interval", default=1, metavar="N", help="Network: clocks for each beat.")
+@click.option(
+    "--input-interval",
+    default=1,
+    metavar="N",
+    help="Network: clocks for each beat. Above 1 it implies --serial.",
+)
 @click.option("--jobs", type=int, metavar="N", help="Network: processes.  [default: one per core]")
 @click.option("--cluster", metavar="ADDRESS", help="Network: search on this Dask scheduler.")
 @click.option("--bw-out", "--BW_out", "bw_out", type=int, metavar="N", help="Matrix: output width.")
@@ -161,7 +166,8 @@ def describe(manifest: "NetworkManifest", *, bw: int | None = None) -> str:
     ]
     if bw and (busy := [each.name for each in layers if each.has_tree and each.digit_width != bw]):
         lines.append(
-            f"Not at {bw}-bit digits, for lack of clocks or by digit_width: {', '.join(busy)}."
+            f"Not at {bw}-bit digits (too few clocks, sums no wider than that, or a digit_width "
+            f"of their own): {', '.join(busy)}."
         )
     lines.append(
         f"{manifest.top}: {manifest.cycles_per_frame:,} cycles per frame, "

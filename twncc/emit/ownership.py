@@ -22,7 +22,7 @@ def emitting(folder: PathLike, *, project: bool = True) -> Iterator[Path]:
 
     Nothing is replaced or removed but what the folder's manifest lists, and stale results. Files
     that come without a manifest get one that only lists them. `project` is false where the block
-    writes no README or Makefile, as for the C model alone.
+    writes the C model alone, which never takes the place of Verilog.
     """
     folder = Path(folder)
     if folder.exists() and not folder.is_dir():
@@ -32,6 +32,11 @@ def emitting(folder: PathLike, *, project: bool = True) -> Iterator[Path]:
     # Said now, and not after minutes of work, since this is what a wrong -o usually hits.
     for name in _COMMON if project else ():
         _check_replaceable(folder, name, owned=owned)
+    if not project and any(name.endswith(".v") for name in owned):
+        raise TwnccError(
+            f"{folder} holds a Verilog design, with its C model in {folder / 'c'}; "
+            "for the C alone, choose another folder with -o"
+        )
     stale = [name for name in (*sorted(owned), *_RESULTS) if owned and (folder / name).is_file()]
     with staging(folder, last=FILE_NAME, obsolete=stale) as scratch:
         yield scratch
