@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import twncc
 from tests import reference
 from tests.networks import affine, network, random_network
 from twncc import load_network
@@ -104,3 +105,16 @@ def test_quantising_equals_the_host(tmp_path, input):
     library = ctypes.CDLL(str(tmp_path / "net.so"))
     library.net_model_quantize(*(each.ctypes.data_as(ctypes.c_void_p) for each in (x, found)))
     assert np.array_equal(found, quantize_input(input, x))
+
+
+@pytest.mark.parametrize("unsigned", [False, True])
+def test_a_wrapping_cores_model_wraps_too(tmp_path, unsigned):
+    matrix = np.array([[1, 1], [1, 0 if unsigned else -1], [1, 1]])
+    np.savetxt(tmp_path / "m.csv", matrix, fmt="%d", delimiter=",")
+    twncc.generate_core(tmp_path / "m.csv", tmp_path / "rtl", bw=8, bw_out=6, unsigned=unsigned)
+    subprocess.run(["make", "-s", "-C", tmp_path / "rtl", "model"], check=True)
+    x = np.random.default_rng(0).integers(0, 128, (50, 3))
+    low = 0 if unsigned else -32
+    text = " ".join(map(str, x.ravel()))
+    printed = subprocess.check_output(tmp_path / "rtl/c/model", input=text, text=True)
+    assert np.array_equal(np.loadtxt(printed.splitlines()), (x @ matrix - low) % 64 + low)

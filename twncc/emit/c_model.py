@@ -6,6 +6,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
+from twncc.emit.manifest import Port
 from twncc.emit.names import identifier
 from twncc.emit.templates import render
 from twncc.fixed import Interval, Ints
@@ -26,10 +27,16 @@ from twncc.network.layers import (
 _INT64 = Interval(-(1 << 63), (1 << 63) - 1)
 
 
-def write_c_model(folder: Path, model: Network | Ints, *, name: str) -> list[str]:
-    """Write a header, the model and a program that runs it on text. Returns the files' names."""
+def write_c_model(
+    folder: Path, model: Network | Ints, *, name: str, word: Port | None = None
+) -> list[str]:
+    """Write a header, the model and a program that runs it on text. Returns the files' names.
+
+    A matrix's results wrap to the lanes of `word`, as its core's do.
+    """
     name = identifier(name)
     values = _network_values(model) if isinstance(model, Network) else _matrix_values(model)
+    values["word"] = word if word and word.lane_bits < 64 else None
     folder.mkdir(parents=True, exist_ok=True)
     files = {f"{name}_{part}": part for part in ("model.h", "model.c", "main.c")}
     for file, part in files.items():

@@ -32,7 +32,9 @@ def write_project(scratch: Path, manifest: Manifest, model: Network | Ints) -> M
     (scratch / "sim").mkdir(exist_ok=True)
     for name in _BENCH:
         (scratch / "sim" / name).write_bytes((files("twncc.sim") / name).read_bytes())
-    write_c_model(scratch / "c", model, name=manifest.top)
+    parallel_core = isinstance(manifest, CoreManifest) and not manifest.serial
+    word = manifest.output if parallel_core else None
+    write_c_model(scratch / "c", model, name=manifest.top, word=word)
     _write_templates(scratch, manifest, model)
     manifest = manifest.model_copy(update={"files": tuple(list_files(scratch))})
     manifest.write(scratch)
