@@ -21,10 +21,11 @@ class _Term:
 
 
 class Accumulators(StageComponent[Accumulate]):
-    """`x @ W`, from a beat of `x` every `groups` clocks. A group leaves with its last terms.
+    """Accumulates inputs times weights from a memory, a group of outputs a clock.
 
-    A ternary weight is stored in two's complement: its low bit keeps the input or clears it, and
-    its high bit turns an addition into a subtraction. Other weights use multipliers.
+    It takes a beat every `groups` clocks, and a group leaves with its last terms. A ternary weight
+    is stored in two's complement: its low bit keeps the input or clears it, and its high bit
+    turns an addition into a subtraction. Other weights use multipliers.
     """
 
     def elaborate(self, platform: Any) -> Module:

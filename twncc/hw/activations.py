@@ -13,7 +13,7 @@ from twncc.schedule.stages import Lookup, Rectify
 
 
 class Rectifier(StageComponent[Rectify]):
-    """`max(x, 0)`, a beat a clock. Latency 1."""
+    """max(x, 0), a beat a clock. Latency 1."""
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

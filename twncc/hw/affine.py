@@ -38,7 +38,7 @@ class _Channels:
 
 
 class Scaler(StageComponent[Scale]):
-    """`saturate((multiplier * x + offset) >> shift)`, a beat a clock. The offset rounds."""
+    """Multiplies, adds an offset that also rounds, drops fraction bits and saturates."""
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -62,7 +62,7 @@ class Scaler(StageComponent[Scale]):
 
 
 class Thresholds(StageComponent[Threshold]):
-    """The lowest output, plus one for each step that `x` is past. A beat a clock."""
+    """The lowest output, plus one for each threshold that the input is past. A beat a clock."""
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

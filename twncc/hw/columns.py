@@ -26,7 +26,9 @@ class _Link:
 
 
 class ColumnConvolution(StageComponent[ColumnProducts]):
-    """`y[x] = sum(column[x + n - before] @ W[n] for n in kernel)`, from one column at a time.
+    """Multiplies each column of pixels by every kernel column, and adds up the partial sums.
+
+    That is `y[x] = sum(column[x + n - before] @ W[n] for n in kernel)`.
 
     The tree gives every `column @ W[n]` at once, and a chain of one register per kernel column adds
     them up as the columns go by. After a row's last column, its padded outputs are still in the far

@@ -10,7 +10,7 @@ from twncc.hw.stream import StreamComponent
 
 
 class Fifo(StreamComponent):
-    """Holds up to `depth` beats. `i.ready`, `o.valid` and `o.payload` come from registers.
+    """A FIFO. Its ready, valid and payload outputs come from registers.
 
     Depth 1 is a register and passes a beat every other clock. Depth 2 is a skid buffer and passes
     one every clock. Both have a latency of 1. Deeper ones are a memory, with a latency of 2.

@@ -15,7 +15,7 @@ from twncc.schedule.stages import Products, Tree
 
 
 class MatrixProducts(StageComponent[Products]):
-    """`x @ W` for each output position. A serial tree keeps a beat for a clock per digit."""
+    """A matrix product for each output position. A serial tree takes a clock per digit."""
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -11,7 +11,7 @@ from twncc.schedule.stages import Gather, Register, Split, Throttle
 
 
 class Throttler(StageComponent[Throttle]):
-    """Passes a beat, then none for `interval - 1` clocks. No latency."""
+    """Passes a beat, then none until the input interval is over. No latency."""
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -39,7 +39,7 @@ class Holder(StageComponent[Register]):
 
 
 class Splitter(StageComponent[Split]):
-    """Gives each beat as `parts` narrower ones, low lanes first, one a clock. Latency 1."""
+    """Gives each beat as several narrower ones, low lanes first, one a clock. Latency 1."""
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -52,7 +52,7 @@ class Splitter(StageComponent[Split]):
 
 
 class Gatherer(StageComponent[Gather]):
-    """Gives `parts` beats as one, the first in the low lanes, a clock after the last."""
+    """Gives several beats as one, the first in the low lanes, a clock after the last."""
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 
 from twncc.fixed import Interval
-from twncc.network.layers import Axis, Conv, MaxPool
+from twncc.network.layers import SINGLE_ROW, Axis, Conv, MaxPool
 from twncc.schedule import trees
 from twncc.schedule.site import Candidate, Site, divisors, output_beat, regroup
 from twncc.schedule.stages import (
@@ -20,7 +20,6 @@ from twncc.schedule.stages import (
     Window,
 )
 
-_SINGLE = Axis(size=1, kernel=1, stride=1, before=0, outputs=1)
 # A buffer is free of LUTs if beats never come on neighbouring clocks, and else takes one a bit.
 _WIDEST_SKID = 128
 
@@ -63,7 +62,7 @@ class Geometry:
 
 def geometry(axes: tuple[Axis, ...], *, period: int, most: int) -> Geometry:
     """The narrowest beats that keep up, with at most `most` output positions in each."""
-    rows, columns = (_SINGLE, _SINGLE, *axes)[-2:]
+    rows, columns = (SINGLE_ROW, SINGLE_ROW, *axes)[-2:]
     for given, taken in product(divisors(columns.outputs), divisors(columns.size)):
         aligned = given == columns.outputs or given * columns.stride % taken == 0
         if given <= most and aligned and rows.size * columns.size // taken <= period:
