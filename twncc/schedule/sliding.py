@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import product
 
 from twncc.fixed import Interval
 from twncc.network.layers import SINGLE_ROW, Axis, Conv, MaxPool
@@ -177,23 +177,24 @@ def _pool(site: Site, shape: Geometry, lanes: int, minimum: frozenset[int]) -> t
 def _with_breaks(stages: Sequence[Stage]) -> tuple[Stage, ...]:
     """A window's `ready` is slow to settle, so where it is cheap a buffer ends its path."""
     chain = [stages[0]]
-    spaced = False
-    for before, stage in pairwise(stages):
-        if isinstance(before, Window):
-            spaced = (
-                before.cell_beats == 1
-                and before.axis.stride > 1
-                and before.axis.size % before.axis.stride == 0
-            )
-        elif not isinstance(before, Extremes):
-            spaced = isinstance(before, Gather)
-        cheap = spaced or stage.input.bits <= _WIDEST_SKID
-        if isinstance(stage, Window) and cheap and not isinstance(before, Split):
-            chain.append(
-                Buffer(f"{stage.name}_break", stage.input, stage.input, 1 if spaced else 2)
-            )
+    for index, stage in enumerate(stages[1:], 1):
+        if isinstance(stage, Window) and not isinstance(stages[index - 1], Split):
+            depth = 1 if _spaced(stages[:index]) else 2
+            if depth == 1 or stage.input.bits <= _WIDEST_SKID:
+                chain.append(Buffer(f"{stage.name}_break", stage.input, stage.input, depth))
         chain.append(stage)
     return tuple(chain)
+
+
+def _spaced(stages: Sequence[Stage]) -> bool:
+    """Whether beats never leave these stages on neighbouring clocks."""
+    match stages:
+        case [*earlier, Extremes()]:
+            return _spaced(earlier)
+        case [*_, Window(axis=axis, cell_beats=1)]:
+            return axis.stride > 1 and axis.size % axis.stride == 0
+        case _:
+            return bool(stages) and isinstance(stages[-1], Gather)
 
 
 def _geometry(site: Site, layer: Conv | MaxPool) -> Geometry:
