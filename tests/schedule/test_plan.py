@@ -64,7 +64,8 @@ def test_a_digit_width_set_by_hand():
         TwnccError, match=r"'conv1': digit_width = 1 .* Use 3 .* --input-interval 3"
     ):
         plan(pyramid(digit_width=1))
-    assert digits(plan(pyramid(digit_width=1), input_interval=3)) == [None, 1, None]
+    # A slow input makes the other layers serial too.
+    assert digits(plan(pyramid(digit_width=1), input_interval=3)) == [4, 1, 1]
 
 
 def test_area_falls_as_the_input_slows():
