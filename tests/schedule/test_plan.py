@@ -129,6 +129,8 @@ def test_signed_digits_are_the_weights(values):
     [("radio", 2, 512, 1900), ("radio_binary", 1, 1024, 2400)],
 )
 def test_published_radio_networks(name, positions, cycles, latency, corpus):
-    schedule = plan(twncc.load_network(corpus / name), serial=True, parallel_inputs=positions)
+    # At default effort: the trees' area sets the price of latency, and so the dense layers' folds.
+    net = twncc.load_network(corpus / name)
+    schedule = plan_design(net, serial=True, parallel_inputs=positions)
     assert schedule.cycles_per_frame == cycles
     assert schedule.latency <= latency

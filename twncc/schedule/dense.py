@@ -47,7 +47,7 @@ def folds(site: Site, step: Step, layer: Dense, beat: Beat) -> list[Candidate]:
             )
             if clocks <= site.period and stage.word_bits <= limits.PORT_BITS:
                 gathering = inputs // beat.lanes + groups if lanes > beat.lanes else 0
-                latency = _latency_price(site, step, clocks=max(clocks, gathering))
+                latency = site.latency_price(step, clocks=max(clocks, gathering))
                 stages = (*regroup(beat, lanes), stage)
                 candidates.append(Candidate("folded", stages, surcharge=latency))
     return candidates
@@ -62,10 +62,5 @@ def _unrolled(site: Site, layer: Dense, digit_width: int | None) -> Candidate:
     )
     whole, output = Beat(inputs, site.input.interval), output_beat(step, outputs, negated)
     stage = Products("products", whole, output, tree, (tuple(range(inputs)),))
-    latency = _latency_price(site, step, clocks=inputs // site.input.lanes + tree.digits)
+    latency = site.latency_price(step, clocks=inputs // site.input.lanes + tree.digits)
     return Candidate("unrolled", (*regroup(site.input, inputs), stage), negated, latency)
-
-
-def _latency_price(site: Site, step: Step, *, clocks: int) -> float:
-    """A layer that starts on a finished vector adds all its clocks to the latency."""
-    return site.clock_price * clocks if step.input.positions == 1 else 0

@@ -136,7 +136,12 @@ def _plan_layer(site: Site, arrivals: Times, *, previous: LayerPlan | None) -> L
         if candidate.price >= lowest or candidate.widest > limits.PORT_BITS:
             continue
         timed = buffered(_whole_positions(site, candidate.stages), arrivals, lead=lead)
-        if timed and (price := area_of(timed[0]).total + candidate.surcharge) < lowest:
+        if not timed:
+            continue
+        # The surcharge counts a candidate's clocks of work, but not those that it spends waiting.
+        clocks = int(timed[1].rows[0, -1] - arrivals.rows[0, 0])
+        surcharge = max(candidate.surcharge, site.latency_price(step, clocks=clocks))
+        if (price := area_of(timed[0]).total + surcharge) < lowest:
             stages = (*throttle, *timed[0])
             best = LayerPlan(
                 step, candidate.form, stages, candidate.negated, timed[1], area_of(stages)

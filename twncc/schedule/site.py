@@ -45,6 +45,10 @@ class Site:
     def allows(self, form: str) -> bool:
         return self.form in (None, form)
 
+    def latency_price(self, step: Step, *, clocks: int) -> float:
+        """A layer that starts on a finished vector adds all its clocks to the latency."""
+        return self.clock_price * clocks if step.input.positions == 1 else 0
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
