@@ -9,7 +9,7 @@ import twncc
 from tests import networks
 from twncc import TwnccError
 from twncc.cli import main
-from twncc.network.layers import Relu
+from twncc.network.layers import Dense, Relu
 from twncc.tools import nextpnr, programs
 from twncc.tools.yosys import Area
 
@@ -87,6 +87,13 @@ def test_bad_options(design, options, message):
 def test_a_folder_without_a_design(tmp_path):
     with pytest.raises(TwnccError, match="twncc gen"):
         twncc.synthesize(tmp_path)
+
+
+@pytest.mark.parametrize("target", ["xilinx", "ecp5", "ice40"])
+def test_deep_weights_go_to_block_ram(target, tmp_path):
+    net = networks.network((130, 1), Dense("dense", networks.ternary(130, 36)), bits=2)
+    made = twncc.generate(net, tmp_path / "rtl", effort="fast")
+    assert twncc.synthesize(made.folder, target=target).total.block_ram
 
 
 def test_missing_tools_say_how_to_get_them(design, monkeypatch, tmp_path):

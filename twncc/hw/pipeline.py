@@ -8,6 +8,7 @@ from amaranth.lib.memory import Memory
 
 from twncc.hw.counters import Count, count
 from twncc.hw.stream import StreamComponent
+from twncc.schedule.area import is_block_rom
 
 
 class Pipeline:
@@ -59,7 +60,9 @@ class Pipeline:
         """The word at `address` of a constant memory, a clock later."""
         if len(words) == 1:
             return Const(words[0], bits)
-        memory: Memory = Memory(shape=bits, depth=len(words), init=words)
+        # Left to itself, Yosys makes thousands of LUTs of a wide memory of 256 words.
+        attrs = {"rom_style": "block"} if is_block_rom(bits, len(words)) else {}
+        memory: Memory = Memory(shape=bits, depth=len(words), init=words, attrs=attrs)
         self.m.submodules[name] = memory
         port = memory.read_port()
         word = Signal(bits, name=f"{name}_word")

@@ -15,6 +15,8 @@ from twncc.schedule.tree_area import tree_luts
 _FLIP_FLOP_PRICE = 0.25
 _MULTIPLIER_PRICE = 100
 
+_LUT_DEPTH = 64
+
 
 @dataclass(frozen=True)
 class Area:
@@ -99,11 +101,15 @@ def _fifo(bits: int, depth: int) -> Area:
     return Area(0, bits, memory_bits=bits * (depth - 1)) + _counter(depth) * 3
 
 
+def is_block_rom(bits: int, depth: int) -> bool:
+    """Whether a constant memory belongs in block RAM: deeper than a LUT, and half a block large."""
+    return depth > _LUT_DEPTH and bits * depth >= 8192
+
+
 def _rom(bits: int, depth: int) -> Area:
-    """Small memories become logic; the others go to block RAM."""
     if depth == 1:
         return Area()
-    luts = bits * ceil(depth / 64) if depth <= 256 else 0
+    luts = 0 if is_block_rom(bits, depth) else bits * ceil(depth / _LUT_DEPTH)
     return Area(luts, bits, memory_bits=bits * depth) + _counter(depth)
 
 
