@@ -74,14 +74,13 @@ def _stage(stage: stages.Stage) -> Area:
         case stages.Scale():
             return _scale(stage)
         case stages.Threshold():
-            bits = len(stage.steps) * i.bits
-            return Area(0.5 * bits + o.bits, 2 * o.bits) + _rom(bits, stage.turns)
+            steps = [i.bits] * len(stage.steps)
+            return Area(0.5 * sum(steps) + o.bits, 2 * o.bits) + _roms(*steps, depth=stage.turns)
         case stages.Rectify():
             return Area(i.lanes, o.bits)
         case stages.Lookup():
-            return (
-                Area(i.bits, i.bits + o.bits) + _rom(o.interval.bits, len(stage.values)) * i.lanes
-            )
+            table = _roms(o.interval.bits, depth=len(stage.values))
+            return Area(i.bits, i.bits + o.bits) + table * i.lanes
     raise TypeError(f"{type(stage).__name__} has no area model")
 
 
@@ -102,15 +101,17 @@ def _fifo(bits: int, depth: int) -> Area:
 
 
 def is_block_rom(bits: int, depth: int) -> bool:
-    """Whether a constant memory belongs in block RAM: deeper than a LUT, and half a block large."""
+    """Whether a constant memory is too deep for a LUT per bit, and too large to make of logic."""
     return depth > _LUT_DEPTH and bits * depth >= 8192
 
 
-def _rom(bits: int, depth: int) -> Area:
+def _roms(*widths: int, depth: int) -> Area:
+    """Constant memories that share an address."""
     if depth == 1:
         return Area()
-    luts = 0 if is_block_rom(bits, depth) else bits * ceil(depth / _LUT_DEPTH)
-    return Area(luts, bits, memory_bits=bits * depth) + _counter(depth)
+    logic = sum(bits for bits in widths if not is_block_rom(bits, depth))
+    memories = Area(logic * ceil(depth / _LUT_DEPTH), sum(widths), memory_bits=sum(widths) * depth)
+    return memories + _counter(depth)
 
 
 def _window(stage: stages.Window) -> Area:
@@ -166,15 +167,15 @@ def _accumulate(stage: stages.Accumulate) -> Area:
         adders=lanes,
         unshared_adders=lanes,
     )
-    memory = _rom(stage.word_bits, stage.beats * stage.groups)
+    memory = _roms(stage.word_bits, depth=stage.beats * stage.groups)
     return one * stage.output.lanes + memory + Area(0, 2 * stage.input.bits + stage.word_bits)
 
 
 def _scale(stage: stages.Scale) -> Area:
     lanes = stage.input.lanes
     word = Interval.hull(stage.sums).bits
-    constants = sum(
-        Interval(min(each), max(each)).bits for each in (stage.multipliers, stage.offsets)
-    )
+    constants = [
+        Interval(min(each), max(each)).bits * lanes for each in (stage.multipliers, stage.offsets)
+    ]
     one = Area(word + stage.output.interval.bits, 2 * word, multipliers=1)
-    return one * lanes + _rom(constants * lanes, stage.turns)
+    return one * lanes + _roms(*constants, depth=stage.turns)

@@ -138,9 +138,11 @@ def _plan_layer(site: Site, arrivals: Times, *, previous: LayerPlan | None) -> L
         timed = buffered(_whole_positions(site, candidate.stages), arrivals, lead=lead)
         if not timed:
             continue
-        # The surcharge counts a candidate's clocks of work, but not those that it spends waiting.
-        clocks = int(timed[1].rows[0, -1] - arrivals.rows[0, 0])
-        surcharge = max(candidate.surcharge, site.latency_price(step, clocks=clocks))
+        surcharge = candidate.surcharge
+        if isinstance(step.layer, Dense):
+            # Its surcharge is for its clocks of work. Only timing shows how long it also waits.
+            clocks = int(timed[1].rows[0, -1] - arrivals.rows[0, 0])
+            surcharge = max(surcharge, site.latency_price(step, clocks=clocks))
         if (price := area_of(timed[0]).total + surcharge) < lowest:
             stages = (*throttle, *timed[0])
             best = LayerPlan(
