@@ -1,7 +1,7 @@
 """The adder search beside alkaid and twn_generator.
 
 Every run is a whole process, and times are CPU seconds. `make bench` runs the parts that take about
-ten minutes together; name `high` and `large` to run those.
+ten minutes together; name `high`, `high_columns` and `large` to run those.
 """
 
 import argparse
