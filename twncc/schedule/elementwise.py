@@ -85,7 +85,7 @@ def _vector_price(site: Site, output: Beat) -> float:
     """On a finished vector, more lanes cut latency, if the next dense layer follows suit."""
     if site.step.input.positions > 1:
         return 0
-    alone = site.clock_price * site.step.input.size / output.lanes
+    alone = site.latency_price(site.step, clocks=site.step.input.size // output.lanes)
     if site.following and isinstance(layer := site.following[0].layer, Dense):
         # The two overlap, and a fold's price already has the clocks of the slower.
         candidates = folds(site, site.following[0], layer, output)
