@@ -9,7 +9,7 @@ import numpy as np
 
 from tests.networks import affine, conv, network, ternary
 from twncc.ir.graph import Network
-from twncc.ir.ops import Add, Concat, Conv, Dense, MaxPool, Pad, Relu, SumPool
+from twncc.ir.ops import Add, Concat, Conv, Dense, MaxPool, Multiply, Pad, Relu, SumPool
 
 
 class Case(NamedTuple):
@@ -197,4 +197,46 @@ AVERAGES = {
     "halves go away from zero": Case(halves("away"), QUARTERS, [-3, -2, -2, -1, 0, 0, 1, 2, 2, 3]),
 }
 
-CASES = BRANCHES | GROUPS_AND_DILATION | AVERAGES
+MULTIPLIES = {
+    "a gate of one value a channel": Case(
+        network([3, 2], SumPool("sum", (3,), (3,)), Multiply("multiply", inputs=("input", "sum"))),
+        [1, -16, 2, -16, 3, -16],
+        [6, 768, 12, 768, 18, 768],
+    ),
+    "squeeze-and-excite behind a stride": Case(
+        network(
+            [6, 8, 1],
+            conv(1, 6, (2, 2), (2, 2)),
+            SumPool("sum", (3, 4), (3, 4)),
+            Dense("excite", ternary(6, 6)),
+            affine([0.0625] * 6, [4] * 6, bits=3, signed=False),
+            Multiply("multiply", inputs=("bn", "conv")),
+            conv(6, 1, (1, 1), name="project"),
+        )
+    ),
+    "a gate of one value a position": Case(
+        network(
+            [2, 3],
+            Conv("sum", np.ones((3, 1), int), (1,), (1,)),
+            Multiply("multiply", inputs=("sum", "input")),
+        ),
+        [1, 2, 3, -4, 5, -6],
+        [6, 12, 18, 20, -25, 30],
+    ),
+    "signed operands at their extremes": Case(
+        network(
+            [4, 1],
+            taps([1, 0], padding=((1, 0),)),
+            Multiply("multiply", inputs=("input", "conv")),
+        ),
+        [-16, -16, 15, 15],
+        [0, 256, -240, 225],
+    ),
+    "a tensor times itself": Case(
+        network([3, 1], affine([0.5], [0], frac=1), Multiply("multiply", inputs=("bn", "bn"))),
+        [-16, 15, -1],
+        [256, 225, 1],
+    ),
+}
+
+CASES = BRANCHES | GROUPS_AND_DILATION | AVERAGES | MULTIPLIES

@@ -174,6 +174,19 @@ def _concat(layer, *operands):
     return _Tensor(result, (*operands[0].shape[:-1], channels), frac)
 
 
+def _multiply(layer, *operands):
+    shape = max((x.shape for x in operands), key=np.prod)
+
+    def at(x, index):
+        alone = all(size == 1 for size in x.shape[:-1])
+        position = (0,) * len(x.shape[:-1]) if alone else index[:-1]
+        return x.cells[*position, index[-1] if x.shape[-1] > 1 else 0]
+
+    left, right = operands
+    result = {index: at(left, index) * at(right, index) for index in _indices(shape)}
+    return _Tensor(result, shape, left.frac + right.frac)
+
+
 def _argmax(layer, x):
     result = {}
     for position in _indices(x.shape[:-1]):
@@ -195,4 +208,5 @@ _KINDS = {
     "thresholds": _thresholds,
     "add": _add,
     "concat": _concat,
+    "multiply": _multiply,
 }

@@ -50,6 +50,10 @@ class Interval:
     def __mul__(self, factor: int) -> "Interval":
         return Interval(*sorted((self.low * factor, self.high * factor)))
 
+    def times(self, other: "Interval") -> "Interval":
+        """Holds the product of any member with any of `other`'s."""
+        return Interval.hull([self * other.low, self * other.high])
+
 
 @dataclass(frozen=True, slots=True)
 class Format:

@@ -24,9 +24,6 @@ class Interleave(Join):
     def latency(self) -> int:
         return 1
 
-    def beats_out(self, beats_in: int) -> int:
-        return beats_in // self.runs[0] * sum(self.runs)
-
     @property
     def turns(self) -> list[range]:
         return list(starmap(range, pairwise([0, *accumulate(self.runs)])))

@@ -28,6 +28,18 @@ class Join(Pipelined):
         """For each input, the output beats that read it, in a round that repeats."""
         return [range(1)] * len(self.inputs)
 
+    @property
+    def round_beats(self) -> int:
+        return max(turn.stop for turn in self.turns)
+
+    @property
+    def is_paced(self) -> bool:
+        """Whether operands that are there may have to wait. Its `timing` counts output beats."""
+        return False
+
+    def beats_out(self, beats_in: int) -> int:
+        return beats_in // len(self.turns[0]) * self.round_beats
+
 
 def input_port(number: int) -> str:
     return f"i{number}"

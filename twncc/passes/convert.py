@@ -7,6 +7,7 @@ from twncc.errors import TwnccError
 from twncc.ir.graph import Graph
 from twncc.ir.ops import Weighted
 from twncc.passes.calibrate import calibrate
+from twncc.passes.functions import merge_functions
 from twncc.passes.fuse import Fused
 from twncc.passes.simplify import merge_pads, split_prelus
 from twncc.passes.weights import find_grid, round_weights
@@ -37,7 +38,7 @@ def convert(
     products = (layer for layer in graph.layers if isinstance(layer, Weighted))
     floats = {x.name: weight_bits for x in products if find_grid(x.numbers()) is None}
     graph = round_weights(graph, floats, None if headroom else raw)
-    graph = merge_pads(split_prelus(graph))
+    graph = merge_pads(split_prelus(merge_functions(graph)))
     return calibrate(
         graph, raw, name=name, input_range=input_range, headroom=headroom, bits=bits, exact=exact
     )

@@ -64,7 +64,7 @@ def joined(join: Join, arrivals: Sequence[Timeline], slacks: Sequence[int]) -> J
 
 def _taken(join: Join, waiting: Sequence[Timeline]) -> Timeline:
     """When the operands of each output beat are taken, given when each input's beats wait."""
-    length, inputs = join.turns[-1].stop, list(zip(waiting, join.turns, strict=True))
+    length, inputs = join.round_beats, list(zip(waiting, join.turns, strict=True))
 
     def ready(beats: Ints) -> Ints:
         rounds, place = np.divmod(beats, length)
@@ -76,13 +76,25 @@ def _taken(join: Join, waiting: Sequence[Timeline]) -> Timeline:
         return clocks
 
     size, beats = join.beats_out(waiting[0].size), join.beats_out(waiting[0].beats)
-    stretches = common(size, *(_scaled(times, len(turn), length) for times, turn in inputs))
-    return Timeline(follow((), ready, size, stretches)[0], beats, waiting[0].period)
+    stretches = common(size, *(_as_read(times, turn, length) for times, turn in inputs))
+    runs, _ = follow([join] * join.is_paced, ready, size, stretches)
+    return Timeline(runs, beats, waiting[0].period)
+
+
+def _as_read(times: Timeline, turn: range, length: int) -> Stretches:
+    """An input's stretches among the output's beats, of which it has `turn` in every `length`."""
+    if len(turn) == length:
+        return times.stretches
+    if len(turn) == times.beats:
+        # A round is a frame, whose later beats do not wait for this input at all.
+        frames = range(times.size // times.beats)
+        return [range(frame * length + turn.stop, (frame + 1) * length) for frame in frames]
+    return _scaled(times, len(turn), length)
 
 
 def _pops(join: Join, turn: range, taken: Timeline) -> Timeline:
     """The part of `taken` that reads the input that has this `turn`."""
-    length, own = join.turns[-1].stop, len(turn)
+    length, own = join.round_beats, len(turn)
     if own == length:
         return taken
 

@@ -13,6 +13,7 @@ from twncc.ir.ops.concat import Concat as Concat
 from twncc.ir.ops.conv import Conv as Conv
 from twncc.ir.ops.dense import Dense as Dense
 from twncc.ir.ops.maxpool import MaxPool as MaxPool
+from twncc.ir.ops.multiply import Multiply as Multiply
 from twncc.ir.ops.pad import Pad as Pad
 from twncc.ir.ops.pool import Pool as Pool
 from twncc.ir.ops.relu import Relu as Relu

@@ -1,4 +1,4 @@
-"""What `add` and `concat` share: several inputs, brought to one count of fraction bits."""
+"""What the layers of several inputs share. `add` and `concat` bring theirs to one `frac`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -43,6 +43,8 @@ class IntegerQuantizerRule(QuantizerRule):
         self, draft: IntegerDraft, layer: Quantizer, inputs: Sequence[IntegerValue]
     ) -> IntegerValue:
         assert isinstance(layer, IntegerQuantizer)
+        if inputs[0].pending.curved:
+            return stepped(draft, inputs[0], layer)
         value, levels = draft.linear(inputs[0]), Interval(layer.low, layer.high)
         stairs = Staircase(value.pending, draft.ranges[value.tensor], layer, levels)
         stages = stairs.rounded_twice(layer.guard_bits)

@@ -1,15 +1,17 @@
 """Layers of several inputs: the width of beat to which their inputs are brought."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import gcd
 
 from twncc.blocks.block import Block
 from twncc.blocks.concatenate import Concatenate
+from twncc.blocks.gating import Gating
 from twncc.blocks.interleave import Interleave
 from twncc.blocks.join import Join, input_port
 from twncc.blocks.stream import Beat
 from twncc.blocks.sum_tree import SumTree
-from twncc.ir.ops import Add, Concat
+from twncc.ir.ops import Add, Concat, Multiply
 from twncc.schedule.context import Candidate, LayerContext, divisors, output_beat, regroup
 
 
@@ -25,6 +27,9 @@ def candidates(context: LayerContext) -> list[Candidate]:
                 )
             )
             backlog = context.backlog(beats)
+            if min(tensor.positions for tensor in operation.inputs) < operation.output.positions:
+                # The whole frame waits for its gate.
+                backlog = context.period if join.is_paced else beats
             found.append(Candidate(form, (join, *after), backlog=backlog, branches=branches))
     return found
 
@@ -32,6 +37,8 @@ def candidates(context: LayerContext) -> list[Candidate]:
 def _joins(context: LayerContext) -> Iterator[tuple[str, Join, tuple[Block, ...]]]:
     """Each form, with its join and the blocks after that."""
     operation, layer = context.operation, context.operation.layer
+    if isinstance(layer, Multiply):
+        yield from _gatings(context)
     if not isinstance(layer, Add | Concat):
         return
     channels = [tensor.channels for tensor in operation.inputs]
@@ -61,3 +68,32 @@ def _joins(context: LayerContext) -> Iterator[tuple[str, Join, tuple[Block, ...]
     for lanes in shares:
         runs = tuple(width // lanes for width in channels)
         yield "turns", Interleave("concat", *ends([lanes] * len(runs), lanes), shifts, runs), ()
+
+
+def _gatings(context: LayerContext) -> Iterator[tuple[str, Join, tuple[Block, ...]]]:
+    operation, settings = context.operation, context.settings
+    number, output = Multiply.gate(operation.inputs), operation.output
+    gate, channels = operation.inputs[number], output.channels
+    whole = divisors(context.inputs[1 - number].lanes // channels)
+    for lanes in sorted({*divisors(channels), *(count * channels for count in whole)}):
+        # The positions of the gate that one of its beats holds, and its channels of each.
+        positions = max(lanes // channels, 1) if gate.positions > 1 else 1
+        width = min(lanes, gate.channels)
+        partners = tuple(n // channels % positions * width + n % width for n in range(lanes))
+        inputs = tuple(
+            beat.with_lanes(positions * width if n == number else lanes)
+            for n, beat in enumerate(context.inputs)
+        )
+        beats = output.size // lanes if gate.positions == 1 else max(channels // lanes, 1)
+        gate_beats = gate.channels // width
+        join = Gating(
+            "multiply", inputs[0], output_beat(operation, lanes), inputs, (0, 0), number, partners
+        ).for_clock(settings.family, settings.clock_mhz)
+        if gate_beats < beats:
+            join = replace(join, beats=beats, gate_beats=gate_beats)
+        waits = gate.positions < output.positions
+        rest = (context.period * gate_beats // beats - gate_beats) * waits
+        if rest > 0:
+            yield "paced", replace(join, rest=rest), ()
+        if rest <= 0 or settings.latency:
+            yield "multipliers", join, ()
