@@ -28,7 +28,7 @@ def network(rows: int, columns: int) -> Network:
             Conv(f"conv{number}", weights, (3, 3), (1, 1), "same"),
             Affine(f"bn{number}", a, b, 10, pixel),
         ]
-    return Network("camera", Input((rows, columns, 3), pixel), tuple(layers))
+    return Network("camera", (Input((rows, columns, 3), pixel),), tuple(layers))
 
 
 def measure(rows: int, columns: int) -> tuple[float, float]:

@@ -24,14 +24,14 @@ def _weights(rows: int, columns: int) -> np.ndarray:
 NETWORKS = {
     "28x28 to 10 scores": Network(
         "digits",
-        Input((28, 28, 1), PIXEL),
+        (Input((28, 28, 1), PIXEL),),
         (Conv("conv", _weights(1, 2), (1, 1), (7, 7)), Dense("dense", _weights(32, 10))),
     ),
     "4096x2160 RGB to an image": Network(
-        "camera", Input((2160, 4096, 3), PIXEL), (Conv("conv", _weights(27, 3), (3, 3), (1, 1)),)
+        "camera", (Input((2160, 4096, 3), PIXEL),), (Conv("conv", _weights(27, 3), (3, 3), (1, 1)),)
     ),
     "16 values a clock to 5": Network(
-        "vector", Input((16,), PIXEL), (Dense("dense", _weights(16, 5)),)
+        "vector", (Input((16,), PIXEL),), (Dense("dense", _weights(16, 5)),)
     ),
 }
 CASES = [

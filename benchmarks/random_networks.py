@@ -50,7 +50,7 @@ class _Builder:
             "image": (side, side, self.pick(1, 1, 3)),
         }[kind]
         format_ = Format(self.pick(4, 6, 8, 8), 0, kind != "image")
-        self.network = Network(f"{kind}{seed}", Input(shape, format_), ())
+        self.network = Network(f"{kind}{seed}", (Input(shape, format_),), ())
         self._bits, self._largest = self.pick(1, 2, 3, 4, 4, 6, 8), self.pick(1, 1, 1, 1, 7, 127)
         self._zeros, self._rounding = self.pick(0.3, 0.5, 0.7), self.pick("nearest", "even")
         words = format_.interval

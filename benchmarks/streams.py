@@ -40,7 +40,7 @@ def classifier(head: str) -> Network:
         layers.append({"sum": SumPool, "max": MaxPool}[head]("whole", (length,), (length,)))
         length = 1
     layers.append(Dense("scores", ternary(length * channels, 4)))
-    return Network("motor", Input((WINDOW, 3), Format(8, 0, True)), tuple(layers))
+    return Network("motor", (Input((WINDOW, 3), Format(8, 0, True)),), tuple(layers))
 
 
 def sharing(options: argparse.Namespace) -> bool:

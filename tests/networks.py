@@ -20,7 +20,7 @@ def ternary(rows, columns, seed=0):
 
 
 def network(shape, *layers, bits=5, signed=True, name="net"):
-    return Network(name, Input(tuple(shape), Format(bits, 0, signed)), layers)
+    return Network(name, (Input(tuple(shape), Format(bits, 0, signed)),), layers)
 
 
 def conv(channels, filters, kernel, stride=None, padding="valid", name="conv", **options):
@@ -71,14 +71,14 @@ def random_network(seed):
     axes = rng.choice(3, p=[0.1, 0.35, 0.55])
     sizes = rng.integers(1, 17 if axes == 1 else 9, axes).tolist()
     shape = (*sizes, int(rng.integers(1, 5)))
-    net = Network("random", Input(shape, random_format(rng, most=9, channels=shape[-1])), ())
+    net = Network("random", (Input(shape, random_format(rng, most=9, channels=shape[-1])),), ())
     for number in range(rng.integers(1, 7)):
         kinds = [_conv] * 5 + [_pool] * 3 if len(net.tensors[-1].shape) > 1 else [_dense]
         kinds += [random_affine] * 3 + [_dense, _relu, random_table]
         ranges = Interval.hull(value_ranges(net)[-1])
         draw = random_affine if ranges.bits > 24 else kinds[rng.integers(len(kinds))]
         layer = draw(rng, f"{draw.__name__.split('_')[1]}{number}", net.tensors[-1], ranges)
-        net = Network(net.name, net.input, (*net.layers, layer))
+        net = Network(net.name, net.inputs, (*net.layers, layer))
     return net
 
 

@@ -16,7 +16,7 @@ def random_datapath(seed):
     rng = np.random.default_rng([seed, 5])
     shape = (*[int(rng.choice([2, 4, 6]))] * (seed % 3 == 0), int(rng.integers(1, 9)))
     format = random_format(rng, most=int(rng.choice([2, 6])), channels=shape[-1])
-    net = Network("fused", Input(shape, format), ())
+    net = Network("fused", (Input(shape, format),), ())
     for number in range(rng.integers(2, 8)):
         tensor, span = net.tensors[-1], Interval.hull(value_ranges(net)[-1])
         after_product = bool(net.layers) and isinstance(net.layers[-1], Conv | Dense)

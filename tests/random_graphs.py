@@ -73,7 +73,7 @@ class Drawing:
     """A network that grows. Methods take and return indices into its `tensors`."""
 
     def __init__(self, rng, input, large):
-        self.rng, self.net, self.large = rng, Network("random", input, ()), large
+        self.rng, self.net, self.large = rng, Network("random", (input,), ()), large
 
     def step(self, source):
         """Any layer of one input."""
@@ -203,7 +203,7 @@ class Drawing:
         names = ["input", *(each.name for each in net.layers)]
         inputs = () if sources == (len(net.layers),) else tuple(names[n] for n in sources)
         layer = replace(layer, name=f"{layer.kind}{len(net.layers)}", inputs=inputs)
-        self.net = Network(net.name, net.input, (*net.layers, layer))
+        self.net = Network(net.name, net.inputs, (*net.layers, layer))
         return len(self.net.layers)
 
     def pick(self, choices):

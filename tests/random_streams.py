@@ -24,7 +24,7 @@ def naive_answers(net, signal, *, hop, count):
     length += -(-len(signal) // hop) * hop
     frame = np.ones((length, rest[-1]), int)
     frame[: len(signal)] = signal
-    long = replace(net, input=replace(net.input, shape=(length, *rest)))
+    long = replace(net, inputs=(replace(net.input, shape=(length, *rest)),))
     return np.reshape(reference.evaluate(long, frame), (-1, net.tensors[-1].channels))[
         :count
     ].tolist()

@@ -79,7 +79,7 @@ endmodule
 def write_network(folder, *, edit=None, names=("mix", "clip"), **changes):
     """Write the network into `folder`, with `edit`, a pair of old and new text, in its Verilog."""
     layers = (Conv(names[0], MATRIX, kernel=(1, 1), stride=(1, 1)), Relu(names[1]))
-    network = Network("toy", Input((2, 3, 2), Format(4, 0, signed=True)), layers)
+    network = Network("toy", (Input((2, 3, 2), Format(4, 0, signed=True)),), layers)
     probes = (
         Probe(prefix="mix", lanes=2, lane_bits=6, signed=True, negated=(1,)),
         Probe(prefix="clip", lanes=2, lane_bits=5, signed=False),

@@ -96,7 +96,7 @@ READINGS = np.random.default_rng(0).normal(20, 100, (50, 3))
     ],
 )
 def test_frames_in_other_units_are_refused(input, right, wrong, message, caplog):
-    net = Network("net", input, (Relu("relu"),))
+    net = Network("net", (input,), (Relu("relu"),))
     run(net, right)
     with pytest.raises(TwnccError, match=f"{message}.*--any-units"):
         run(net, wrong)

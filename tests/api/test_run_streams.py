@@ -27,7 +27,7 @@ STEP = pd.DataFrame({"x": [-1, -2] * 4 + [3, 4] * 3, "state": ["low"] * 8 + ["hi
 # The mean of a sample and the one before it.
 MEAN = Network(
     "mean",
-    Input((16, 1), Format(8, 7, signed=True)),
+    (Input((16, 1), Format(8, 7, signed=True)),),
     (Conv("mean", np.ones((2, 1), int), (2,), (1,), ((1, 0),), weight_frac=1),),
 )
 NOISE = np.random.default_rng(0).integers(-99, 100, 48) / 128

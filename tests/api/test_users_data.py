@@ -123,7 +123,7 @@ def test_run_prints_quantities_in_full_and_lists_them_where_it_has_no_targets():
 @pytest.mark.quick
 def test_raw_input_is_within_a_step_of_the_hosts_and_exact_in_verilog(tmp_path):
     host = Input((3, 2), Format(6, 3, True), mean=(2047.3, -12.0), scale=(0.0021, 0.37))
-    net = Network("net", host, (Relu("scale"), Add("sum", inputs=("input", "scale"))))
+    net = Network("net", (host,), (Relu("scale"), Add("sum", inputs=("input", "scale"))))
     raw = with_raw_input(net, parse_format("s13"))
     assert (raw.input.mean, raw.input.scale, raw.sources) == (0, 1, ((0,), (1,), (1, 2)))
     x = np.random.default_rng(0).normal((2047, -12), (900, 6), (200, 3, 2)).astype(int)

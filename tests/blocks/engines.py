@@ -41,13 +41,13 @@ def random_input(rng):
 def random_chain(seed):
     """Two such layers, most with an affine either before or after the pool."""
     rng = np.random.default_rng([seed, 5])
-    net = Network("chain", random_input(rng), ())
+    net = Network("chain", (random_input(rng),), ())
     for number in range(2):
         layers = random_product(rng, net.tensors[-1], number)
         place = rng.integers(1, len(layers) + 1)
-        net = Network(net.name, net.input, (*net.layers, *layers[:place]))
+        net = Network(net.name, net.inputs, (*net.layers, *layers[:place]))
         ranges = Interval.hull(value_ranges(net)[-1])
         affine = [random_affine(rng, f"affine{number}", net.tensors[-1], ranges)]
         rest = affine * (rng.random() < 0.75) + layers[place:]
-        net = Network(net.name, net.input, (*net.layers, *rest))
+        net = Network(net.name, net.inputs, (*net.layers, *rest))
     return net

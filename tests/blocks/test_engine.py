@@ -21,7 +21,7 @@ from twncc.targets.families.generic import GENERIC
 def random_engine(seed):
     """Any fold of a random layer, whether or not the scheduler would offer it."""
     rng = np.random.default_rng(seed)
-    net = Network("net", random_input(rng), ())
+    net = Network("net", (random_input(rng),), ())
     net = replace(net, layers=(layers := tuple(random_product(rng, net.tensors[0]))))
     work = Work(
         layers[0],

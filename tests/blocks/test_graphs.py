@@ -32,7 +32,7 @@ def test_hard_cases(name, options, tmp_path):
 def test_an_average_beside_padding(count_padding, means, tmp_path):
     ramp = 4 * np.arange(9).reshape(1, 3, 3, 1)
     pool = AveragePool("mean", (2, 2), (2, 2), "same", count_padding=count_padding)
-    graph = Graph((Quantizer("in", 0, 255), pool, Quantizer("out", 0, 255)), (3, 3, 1))
+    graph = Graph((Quantizer("in", 0, 255), pool, Quantizer("out", 0, 255)), {"input": (3, 3, 1)})
     design = generate(convert(graph, ramp, name="net").network, tmp_path / "rtl", effort="fast")
     check_design(design.folder, ramp, [means])
 

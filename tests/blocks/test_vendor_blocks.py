@@ -39,7 +39,7 @@ def test_column_chains_of_any_kernel_and_padding(seed, tmp_path, only_form):
     )
     weights = rng.integers(-1, 2, (kernel * channels, rng.integers(1, 7)))
     layer = Conv("conv", weights, (kernel,), (1,), padding)
-    net = Network("net", Input((9, channels), random_format(rng, most=7)), (layer,))
+    net = Network("net", (Input((9, channels), random_format(rng, most=7)),), (layer,))
     check(net, tmp_path, target=target(seed), input_interval=interval)
 
 
@@ -55,5 +55,5 @@ def test_accumulators_of_any_number_of_lanes(seed, tmp_path, only_form, monkeypa
     limit = int(rng.choice([1, 1, 1, 8]))
     weights = rng.integers(-limit, max(limit, 2), (3 * lanes, rng.integers(1, 5)))
     layer = Dense("dense", weights, weight_frac=0)
-    net = Network("net", Input((3, lanes), random_format(rng, most=7)), (layer,))
+    net = Network("net", (Input((3, lanes), random_format(rng, most=7)),), (layer,))
     check(net, tmp_path, target=target(seed + seed // 12), input_interval=2)

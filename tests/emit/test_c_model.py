@@ -168,7 +168,7 @@ def test_a_matrix_and_bad_text(tmp_path):
     ],
 )
 def test_quantising_equals_the_host(tmp_path, input):
-    net = Network("net", input, (Relu("relu"),))
+    net = Network("net", (input,), (Relu("relu"),))
     write_c_model(tmp_path, net, name="net")
     command = [*STRICT, *TRAP_UNDEFINED, "-O2", "-shared", "-fPIC", "net_model.c", "-o", "net.so"]
     subprocess.run(command, cwd=tmp_path, check=True)

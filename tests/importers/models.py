@@ -21,7 +21,7 @@ def real_outputs(network, frames):
 def simulated_outputs(network, frames, folder):
     """The real values that the Verilog gives in Icarus, which equal the integer model's."""
     x = quantize_input(network.input, frames)
-    bare = replace(network, input=replace(network.input, mean=0.0, scale=1.0, layout=None))
+    bare = replace(network, inputs=(replace(network.input, mean=0.0, scale=1.0, layout=None),))
     _, outputs = check_in_verilog(bare, folder, x=x, pauses=("none",))
     return outputs * 2.0 ** -network.tensors[-1].frac
 

@@ -125,7 +125,7 @@ def test_without_labels_it_imitates_the_source_and_leaves_ternary_layers_alone(t
 
 
 def test_the_keras_twin_of_a_model_computes_the_same(tmp_path):
-    g = Graph(3, 6, 6).quant(1 / 8, 4)
+    g = Graph(3, {"input": 6}, 6).quant(1 / 8, 4)
     g.then("Conv", g.weights(4, 3, 3, 3), pads=[1] * 4, strides=[2, 2]).norm(4).then("Elu")
     g.then("MaxPool", kernel_shape=[2, 2]).then("Relu").then("Flatten")
     g.then("MatMul", g.weights(16, 3))

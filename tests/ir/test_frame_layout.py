@@ -23,7 +23,7 @@ MOVED = FRAME.reshape(2, 3, 4).transpose(1, 2, 0).reshape(3, 8).T
 
 def with_layout(layout, **keys):
     net = network(layout.shape, Relu("relu"), bits=8)
-    return replace(net, input=replace(net.input, layout=layout, **keys))
+    return replace(net, inputs=(replace(net.input, layout=layout, **keys),))
 
 
 def test_it_is_stored_whole(tmp_path):

@@ -161,7 +161,7 @@ def test_a_long_vector_enters_a_value_at_a_time(tmp_path):
 
 def test_a_vector_of_reversed_colours_keeps_its_channels():
     net = network((3,), Dense("dense", ternary(3, 2)))
-    net = replace(net, input=replace(net.input, channel_order="bgr"))
+    net = replace(net, inputs=(replace(net.input, channel_order="bgr"),))
     assert narrowed(net).input.shape == (3,)
 
 

@@ -30,7 +30,7 @@ def conv(name="conv", *, inputs=2, size=3, padding="same"):
 
 
 def chain_of(*layers):
-    return Graph(layers, SHAPE)
+    return Graph(layers, {"input": SHAPE})
 
 
 def calibrate(graph, frames, **options):
@@ -176,7 +176,7 @@ def test_taps_give_the_real_layers_values():
     chain = chain_of(Scale("in", 0.5), conv(), POOL, MIXED, Relu("relu"), dense)
     calibrated = calibrate(chain, FRAMES)
     x = quantize_input(calibrated.network.input, FRAMES)
-    integers = {None: x, **trace(calibrated.network, x)}
+    integers = {"input": x, **trace(calibrated.network, x)}
     expected = FRAMES
     for layer in chain.layers:
         expected, found = layer.real(expected), calibrated.taps[layer.name].real(integers)
@@ -218,7 +218,7 @@ def test_any_chain_is_followed_closely_at_high_precision(letters, seed):
 
 def test_the_input_widens_until_its_rounding_is_harmless():
     frames = np.random.default_rng(0).normal(size=(200, 2)) * [100, 1]
-    small, both = (Graph((Dense("d", np.array([[w], [1.0]])),), (2,)) for w in (0, 1))
+    small, both = (Graph((Dense("d", np.array([[w], [1.0]])),), {"input": (2,)}) for w in (0, 1))
     widths = [calibrate(each, frames).network.input.format.bits for each in (both, small)]
     assert widths[0] == 8 and widths[1] >= 13
     assert calibrate(small, frames, bits=8).network.input.format.bits == 8

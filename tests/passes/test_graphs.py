@@ -20,7 +20,7 @@ BYTES = Quantizer("bytes", -128, 127, 1 / 32)
 
 def converted(layers, frames=FRAMES, **options):
     """The network, its real outputs for `frames`, and the graph's."""
-    graph = Graph(tuple(layers), frames.shape[1:])
+    graph = Graph(tuple(layers), {"input": frames.shape[1:]})
     network = convert(graph, frames, name="net", **options).network
     check_network(network)
     integers = evaluate(network, quantize_input(network.input, frames))
@@ -125,7 +125,7 @@ def test_a_skip_connection_stays_as_narrow_as_an_activation():
 
 
 def test_a_calibrated_graph_can_be_printed_and_evaluated():
-    graph = Graph(tuple(residual()), SHAPE)
+    graph = Graph(tuple(residual()), {"input": SHAPE})
     rounded = convert(graph, FRAMES, name="net", bits=4).graph
     assert "add = Add(skip, scale3) [5, 4, 2]" in str(rounded)
     assert 0.01 < np.abs(rounded.real(FRAMES) - graph.real(FRAMES)).max() < 1

@@ -36,7 +36,7 @@ def scale(name, a, b=0.0):
 def check(pairs, x, *, data=True):
     """The network for `pairs`, after checking that it gives qonnx's level for all of `x`."""
     x = np.asarray(x, F)
-    graph = Graph(tuple(ours for ours, _ in pairs), x.shape[1:])
+    graph = Graph(tuple(ours for ours, _ in pairs), {"input": x.shape[1:]})
     options = {} if data else {"headroom": 4, "input_range": (x.min(), x.max())}
     network = convert(graph, x if data else x[:3], name="net", **options).network
     check_network(network)

@@ -31,7 +31,9 @@ def test_float_weights_are_on_no_grid():
 @pytest.mark.parametrize("bits", [2, 3, 4, 8, 12, 16])
 @pytest.mark.parametrize("frames", [None, RANDOM.normal(size=(50, 36))], ids=["no data", "data"])
 def test_rounded_weights_have_their_bits_in_every_filter(bits, frames):
-    graph = round_weights(Graph((Dense("dense", FLOATS),), (36,)), {"dense": bits}, frames)
+    graph = round_weights(
+        Graph((Dense("dense", FLOATS),), {"input": (36,)}), {"dense": bits}, frames
+    )
     weights = graph.layers[0].weights
     assert find_grid(weights).bits == bits
     assert (np.std(weights - FLOATS, axis=0) < 4 * 2.0**-bits * FLOATS.std(axis=0)).all()
@@ -40,7 +42,7 @@ def test_rounded_weights_have_their_bits_in_every_filter(bits, frames):
 @pytest.mark.parametrize("groups", [1, 4])
 def test_data_makes_rounding_more_accurate_and_keeps_pruned_weights_zero(groups):
     weights = RANDOM.normal(size=(36 // groups, 8)) * (RANDOM.random((36 // groups, 8)) > 0.1)
-    graph = Graph((Conv("conv", weights, (3, 3), (1, 1), groups=groups),), (6, 6, 4))
+    graph = Graph((Conv("conv", weights, (3, 3), (1, 1), groups=groups),), {"input": (6, 6, 4)})
     seen, unseen = RANDOM.normal(size=(2, 40, 1, 1, 4)) + RANDOM.normal(0, 0.2, (2, 40, 6, 6, 4))
     plain, guided = (round_weights(graph, {"conv": 4}, frames) for frames in (None, seen))
     errors = [np.std(each.real(unseen) - graph.real(unseen)) for each in (plain, guided)]
@@ -59,4 +61,4 @@ def test_data_makes_rounding_more_accurate_and_keeps_pruned_weights_zero(groups)
 )
 def test_treatments(options, expected):
     layers = Dense("a", FLOATS), Dense("b", INTEGERS[:4] / 128), Dense("c", np.sign(FLOATS[:4]))
-    assert list(treatments(Graph(layers, (36,)), **options).values()) == expected
+    assert list(treatments(Graph(layers, {"input": (36,)}), **options).values()) == expected

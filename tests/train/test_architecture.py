@@ -184,6 +184,6 @@ def test_a_budget_changes_only_settings_that_the_user_left(frames, arch, budgete
 def test_many_frames_get_larger_batches_and_less_noise(frames, expected):
     data = DataSplit(np.zeros((frames, 8, 8), np.uint8), np.arange(frames) % 2)
     preset = read_architecture("default", data, data, budgeted=True).recipe
-    graph = Graph((Dense("dense", np.ones((64, 2))),), (8, 8, 1))
+    graph = Graph((Dense("dense", np.ones((64, 2))),), {"input": (8, 8, 1)})
     recipe = suited_recipe(preset, graph, data)
     assert (recipe.epochs, recipe.batch_size, recipe.learning_rate, recipe.shift) == expected

@@ -83,7 +83,7 @@ def above_one(x, *, sample=slice(None)):
         Relu("relu"),
         Dense("last", np.array([[0.0, 1.0], [1.0, 0.0]])),
     )
-    graph, data = Graph(layers, (1,)), DataSplit(x[:, None], 1 * (x > 1))
+    graph, data = Graph(layers, {"input": (1,)}), DataSplit(x[:, None], 1 * (x > 1))
     rounder = Rounder("net", data, frames=data.x[sample], units=None, raw=None)
     network = rounder.faithful(graph, lambda split: graph.real(split.x))
     return network, np.mean(integer_outputs(network, data).argmax(axis=1) == data.y)

@@ -144,7 +144,7 @@ def import_model(
         kept = spec if candidate.fine_tuned else replace(spec, fingerprint=None)
         network = replace(candidate.fused.network, data=kept)
         network = network if raw is None else with_raw_input(network, raw)
-        network = replace(network, input=replace(network.input, layout=raw_model.given.layout))
+        network = replace(network, inputs=(replace(network.input, layout=raw_model.given.layout),))
         comparison = held_out.compare(network, candidate)
         if comparison.keeps_answers:
             break

@@ -132,7 +132,7 @@ class _Explorer:
     def _evaluate(self, x: Ints) -> Ints:
         """The values of all layers, a row for each frame. It also keeps the records."""
         frames = x.reshape(len(x), *self._network.input.shape)
-        outputs = list(self._network.walk(frames, lambda layer, *inputs: layer.integer(*inputs)))
+        outputs = list(self._network.walk([frames], lambda layer, *inputs: layer.integer(*inputs)))
         channels = (output.reshape(len(x), -1, output.shape[-1]) for output in outputs)
         peaks = np.hstack([side for y in channels for side in (y.max(axis=1), -y.min(axis=1))])
         # An equal frame takes over too, so that the search drifts across flat ground.

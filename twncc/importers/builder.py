@@ -219,7 +219,7 @@ class GraphBuilder:
         )
         start = self.input.layout
         layout = FrameLayout(start.source_shape, start.transposes, start.shape)
-        graph, steps = Graph(layers, start.shape), tuple(self._steps)
+        graph, steps = Graph(layers, {INPUT: start.shape}), tuple(self._steps)
         ends = output, last, argmax is not None
         return Outline(self._name, graph, steps, layout, start.channels_first, *ends)
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -103,9 +102,11 @@ def _layers(model: RawModel, candidate: Conversion, frames: Reals) -> tuple[Impo
     source, network = model.source, fused.network
     frames = frames[: max(_TRACED_VALUES // sum(tensor.size for tensor in graph.tensors), 1)]
     x = quantize_input(network.input, frames)
-    integers: dict[Any, Ints] = {None: x} | trace(network, x)
+    integers: dict[str, Ints] = {network.input.name: x} | trace(network, x)
     traced = source.trace(source.feed(model.converted(frames)))
-    values = graph.walk(model.in_model_order(frames), lambda layer, arrays, _: layer.real(*arrays))
+    values = graph.walk(
+        [model.in_model_order(frames)], lambda layer, arrays, _: layer.real(*arrays)
+    )
     reals = dict(zip((layer.name for layer in graph.layers), values, strict=True))
     products = {layer.name: layer for layer in network.layers if isinstance(layer, Weighted)}
     rows = []

@@ -208,7 +208,7 @@ class Search:
             exact=exact,
         )
         input = replace(fused.network.input, channel_order=self.model.given.channel_order)
-        return replace(fused, network=replace(fused.network, input=input))
+        return replace(fused, network=replace(fused.network, inputs=(input,)))
 
     def _to_learn(self, data: DataSplit) -> DataSplit:
         """`data`, without its labels unless the model's outputs are their logits."""

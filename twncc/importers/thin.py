@@ -85,7 +85,7 @@ def latent_of(graph: Graph, frames: Reals) -> Latent:
     next product, or to a layer that needs the real values.
     """
     draft, filters, host = Draft.after(graph), {}, leading(graph)
-    values = [frames, *graph.walk(frames, lambda layer, arrays, _: layer.real(*arrays))]
+    values = [frames, *graph.walk([frames], lambda layer, arrays, _: layer.real(*arrays))]
     made, units = {0: 0}, {0: np.ones(frames.shape[-1])}
     if host.quantizer is None:
         own = column_scale(draft.fresh("input"), frames.reshape(-1, frames.shape[-1]))

@@ -96,7 +96,7 @@ class _Model:
         last = first = _TunedTensor(
             ops.flip(start, axis=-1) if reverse else start, ordered.astype(np.float32), ordered
         )
-        for last in graph.walk(first, self._add):  # noqa: B007
+        for last in graph.walk([first], self._add):  # noqa: B007
             pass
         self.model, self.exact = keras.Model(start, last.symbol), last.exact
 

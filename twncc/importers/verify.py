@@ -75,7 +75,7 @@ def verify(source: SourceModel, frames: Reals) -> None:
     # Each frame goes through three times: as it is, and nudged down and up before any step.
     x = np.concatenate([outline.layout.arrange(fed.astype(float))] * 3)
     with np.errstate(all="ignore"):
-        for _ in graph.walk(checked(INPUT, x), advance):
+        for _ in graph.walk([checked(INPUT, x)], advance):
             pass
 
 

@@ -81,7 +81,7 @@ def steady(flow: Dataflow) -> tuple[int, int]:
             stop = (stop + axis.before - axis.extent) // axis.stride + 1
         return start, stop
 
-    *_, last = flow.walk((0, flow.tensors[0].shape[0]), step)
+    *_, last = flow.walk([(0, flow.tensors[0].shape[0])], step)
     return last
 
 

@@ -10,11 +10,11 @@ from twncc import limits
 from twncc.errors import TwnccError
 from twncc.ir.data_table import check_data
 from twncc.ir.formats import check_format
-from twncc.ir.graph import Input, Network
+from twncc.ir.graph import Input, Network, Output
 from twncc.ir.layer import Layer
 from twncc.ir.ops import Weighted
 from twncc.ir.tensor import Tensor
-from twncc.ir.wiring import check_all_read
+from twncc.ir.wiring import INPUT, check_all_read
 
 
 @contextmanager
@@ -28,11 +28,14 @@ def within(place: object) -> Iterator[None]:
 
 def check_network(network: Network) -> None:
     """Refuse a network whose layers do not fit together, or that passes a limit on size."""
-    check_names(network.name, [layer.name for layer in network.layers])
-    with within("[input]"):
-        check_input(network.input)
-    check_all_read([layer.name for layer in network.layers], network.sources)
-    tensors = [network.input_tensor]
+    names = [layer.name for layer in network.layers]
+    check_names(network.name, names)
+    check_ports(network.inputs, network.named_outputs, names)
+    for number, input in enumerate(network.inputs):
+        with within(port_table("input", number, len(network.inputs))):
+            check_input(input)
+    check_all_read(names, network.sources, list(network.named_inputs), network.output_layers)
+    tensors = list(network.input_tensors)
     for layer, sources in zip(network.layers, network.sources, strict=True):
         with within(f"layer {layer.name!r}"):
             tensors.append(check_layer(layer, [tensors[source] for source in sources]))
@@ -52,6 +55,26 @@ def check_names(network: str, layers: Sequence[str]) -> None:
     name, count = Counter(layers).most_common(1)[0]
     if count > 1:
         raise TwnccError(f"{count} layers are named {name!r}; each needs a name of its own")
+
+
+def port_table(key: str, number: int, count: int) -> str:
+    """How a message names that table of network.toml."""
+    return f"[[{key}]] {number + 1}" if count > 1 else f"[{key}]"
+
+
+def check_ports(inputs: Sequence[Input], outputs: Sequence[Output], layers: Sequence[str]) -> None:
+    if not inputs:
+        raise TwnccError("a network needs an [input]")
+    limits.check(max(len(inputs), len(outputs)), limits.PORTS, what="the number of ports on a side")
+    names = [input.name for input in inputs]
+    for name in (*names, *(output.title for output in outputs)):
+        limits.check(len(name), limits.NAME_LENGTH, what=f"the length of name {name[:20]!r}...")
+        if not name.strip():
+            raise TwnccError("the name of an input or an output is empty")
+    # A layer may take the name that a single input has by default.
+    for name in () if names == [INPUT] else names:
+        if [*names, *layers].count(name) > 1:
+            raise TwnccError(f"an input is named {name!r}, and so is another input or a layer")
 
 
 def check_weight_count(layers: Sequence[Layer]) -> None:

@@ -1,43 +1,67 @@
 """A network as an immutable graph of named layers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, TypeVar
+from itertools import chain
+from typing import Any, Literal, TypeVar
 
+from numpy.typing import NDArray
+
+from twncc.datasets.bundle import Shape, bundle_shape, bundled, slices, unbundled
 from twncc.datasets.spec import DataSpec
+from twncc.errors import TwnccError
 from twncc.fixed import Format, Reals
 from twncc.ir.comparison import Comparison
 from twncc.ir.frame_layout import FrameLayout
 from twncc.ir.layer import Layer
 from twncc.ir.ops import Argmax
 from twncc.ir.tensor import Ranges, Tensor
-from twncc.ir.wiring import Sources, resolve_inputs
+from twncc.ir.wiring import INPUT, Sources, resolve_inputs
 
 _Value = TypeVar("_Value")
+_Step = Callable[[Layer, Sequence[_Value], Sequence[Tensor]], _Value]
 
 
 class Dataflow:
-    """Layers in an order in which they can be computed. The last is the output.
+    """Layers in an order in which they can be computed, between some inputs and some outputs.
 
-    Tensors are numbered: 0 is the input, and `n + 1` is the output of layer `n`.
+    Tensors are numbered: the inputs first, and then each layer's result. One array holds the frames
+    of all the inputs, and one those of all the outputs, as `datasets.bundle` lays them out.
     """
 
     layers: tuple[Layer, ...]
 
     @property
-    def input_tensor(self) -> Tensor:
+    def named_inputs(self) -> Mapping[str, Tensor]:
         raise NotImplementedError
+
+    @property
+    def output_layers(self) -> tuple[str, ...]:
+        """The layers whose results are the outputs. If none is named, it is the last."""
+        raise NotImplementedError
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Of each tensor."""
+        return (*self.named_inputs, *(layer.name for layer in self.layers))
 
     @cached_property
     def sources(self) -> Sources:
         """The numbers of the tensors that each layer reads."""
-        return resolve_inputs([(layer.name, layer.inputs) for layer in self.layers])
+        wiring = [(layer.name, layer.inputs) for layer in self.layers]
+        return resolve_inputs(wiring, list(self.named_inputs))
+
+    @cached_property
+    def output_sources(self) -> tuple[int, ...]:
+        """The number of the tensor that each output gives."""
+        numbers = {name: number for number, name in enumerate(self.names)}
+        return tuple(numbers[name] for name in self.output_layers or self.names[-1:])
 
     @cached_property
     def readers(self) -> tuple[tuple[int, ...], ...]:
         """The layers that read each tensor, once for each time that they do."""
-        readers: list[list[int]] = [[] for _ in range(len(self.layers) + 1)]
+        readers: list[list[int]] = [[] for _ in self.names]
         for number, sources in enumerate(self.sources):
             for source in sources:
                 readers[source].append(number)
@@ -45,50 +69,114 @@ class Dataflow:
 
     @cached_property
     def tensors(self) -> tuple[Tensor, ...]:
-        tensors = [self.input_tensor]
+        tensors = list(self.input_tensors)
         for layer, sources in zip(self.layers, self.sources, strict=True):
             tensors.append(layer.output(*(tensors[source] for source in sources)))
         return tuple(tensors)
 
+    @cached_property
+    def input_tensors(self) -> tuple[Tensor, ...]:
+        return tuple(self.named_inputs.values())
+
+    @property
+    def layer_tensors(self) -> tuple[Tensor, ...]:
+        """Each layer's result."""
+        return self.tensors[self.result_of(0) :]
+
+    @property
+    def output_tensors(self) -> tuple[Tensor, ...]:
+        return tuple(self.tensors[source] for source in self.output_sources)
+
+    @property
+    def has_several_ports(self) -> bool:
+        return len(self.input_tensors) > 1 or len(self.output_layers) > 1
+
+    @property
+    def input_tensor(self) -> Tensor:
+        """The only one, for work that has refused several."""
+        (tensor,) = self.input_tensors
+        return tensor
+
+    @property
+    def input_shape(self) -> Shape:
+        """Of a frame of all the inputs."""
+        return bundle_shape([tensor.shape for tensor in self.input_tensors])
+
+    @property
+    def output_shape(self) -> Shape:
+        return bundle_shape([tensor.shape for tensor in self.output_tensors])
+
+    @property
+    def input_channels(self) -> list[slice]:
+        """Where each input's channels lie among those of all."""
+        return slices([tensor.channels for tensor in self.input_tensors])
+
+    def split_inputs(self, x: NDArray[Any]) -> list[NDArray[Any]]:
+        return unbundled(x, [tensor.shape for tensor in self.input_tensors])
+
+    def split_outputs(self, y: NDArray[Any]) -> list[NDArray[Any]]:
+        return unbundled(y, [tensor.shape for tensor in self.output_tensors])
+
+    def result_of(self, number: int) -> int:
+        """The number of the tensor that layer `number` gives."""
+        return len(self.input_tensors) + number
+
+    def giver(self, tensor: int) -> Layer | None:
+        """The layer whose result that is, unless it is an input."""
+        number = tensor - self.result_of(0)
+        return self.layers[number] if number >= 0 else None
+
+    def sole_reader(self, tensor: int) -> int | None:
+        """The layer that reads that tensor, if it is read once and is no output."""
+        readers = self.readers[tensor]
+        return readers[0] if len(readers) == 1 and tensor not in self.output_sources else None
+
     def inputs_of(self, number: int) -> list[Tensor]:
         return [self.tensors[source] for source in self.sources[number]]
 
-    def layers_behind(self, first: Layer) -> tuple[Layer, ...]:
-        """`first`, and then the layers, which read it in place of the input."""
-        layers = [first]
+    def layers_behind(self, first: Layer, input: int = 0) -> tuple[Layer, ...]:
+        """`first`, and then the layers, which read it in place of that input."""
+        layers = [replace(first, inputs=(self.names[input],) * (len(self.input_tensors) > 1))]
         for layer, sources in zip(self.layers, self.sources, strict=True):
-            names = (name if sources[n] else first.name for n, name in enumerate(layer.inputs))
+            along = zip(layer.inputs, sources, strict=False)
+            names = (first.name if source == input else name for name, source in along)
             layers.append(replace(layer, inputs=tuple(names)))
         return tuple(layers)
 
-    def walk(
-        self, first: _Value, step: Callable[[Layer, Sequence[_Value], Sequence[Tensor]], _Value]
-    ) -> Iterator[_Value]:
-        """Each layer's value in turn, given the input's. A value is dropped after its last use."""
-        live = {0: first}
+    def walk(self, inputs: Sequence[_Value], step: _Step[_Value]) -> Iterator[_Value]:
+        """Each layer's value in turn, given each input's. A value is dropped after its last use."""
+        assert len(inputs) == len(self.input_tensors)
+        live = dict(enumerate(inputs))
         for number, (layer, sources) in enumerate(zip(self.layers, self.sources, strict=True)):
-            live[number + 1] = step(layer, [live[n] for n in sources], self.inputs_of(number))
+            value = step(layer, [live[n] for n in sources], self.inputs_of(number))
+            live[self.result_of(number)] = value
             for source in set(sources):
                 if self.readers[source][-1] == number:
                     del live[source]
-            yield live[number + 1]
+            yield value
+
+    def output_values(self, inputs: Sequence[_Value], step: _Step[_Value]) -> list[_Value]:
+        """Those of a `walk` that are the outputs'."""
+        values = enumerate(chain(inputs, self.walk(inputs, step)))
+        kept = {number: value for number, value in values if number in self.output_sources}
+        return [kept[source] for source in self.output_sources]
 
     def real(self, x: Reals) -> Reals:
-        """The output in real numbers, for frames `x`."""
-        output = x
-        for value in self.walk(x, lambda layer, arrays, _: layer.real(*arrays)):
-            output = value
-        return output
+        """The outputs in real numbers, for frames `x`."""
+        inputs = self.split_inputs(x)
+        return bundled(self.output_values(inputs, lambda layer, arrays, _: layer.real(*arrays)))
 
     def __str__(self) -> str:
-        names = ["input", *(layer.name for layer in self.layers)]
-        return "\n".join(
-            f"{layer.name} = {type(layer).__name__}({', '.join(names[n] for n in sources)}) "
+        lines = [
+            f"{layer.name} = {type(layer).__name__}({', '.join(self.names[n] for n in sources)}) "
             f"{list(tensor.shape)} {layer.describe()}".rstrip()
             for layer, sources, tensor in zip(
-                self.layers, self.sources, self.tensors[1:], strict=True
+                self.layers, self.sources, self.layer_tensors, strict=True
             )
-        )
+        ]
+        if self.output_layers:
+            lines.append(f"outputs: {', '.join(self.output_layers)}")
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +184,16 @@ class Graph(Dataflow):
     """A graph of real-valued layers, as training and import make it."""
 
     layers: tuple[Layer, ...]
-    input_shape: tuple[int, ...]
+    inputs: Mapping[str, Shape]
+    outputs: tuple[str, ...] = ()
 
     @property
-    def input_tensor(self) -> Tensor:
-        return Tensor(self.input_shape)
+    def named_inputs(self) -> Mapping[str, Tensor]:
+        return {name: Tensor(shape) for name, shape in self.inputs.items()}
+
+    @property
+    def output_layers(self) -> tuple[str, ...]:
+        return self.outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +208,27 @@ class Input:
     """With "bgr" the host reverses each frame's channels before `mean` and `scale` apply."""
     layout: FrameLayout | None = None
     """How the host first brings a frame to `shape`, if users give it another."""
+    name: str = INPUT
 
     @property
     def ranges(self) -> Ranges:
         return self.format.ranges(self.shape[-1])
+
+
+@dataclass(frozen=True)
+class Output:
+    """The result of `layer`, and what the model that it was imported from made of it."""
+
+    layer: str
+    name: str | None = None
+    channels_first: bool = False
+    """Whether the model gives the channels as its first axis."""
+    softmax: bool = False
+    """Whether the model goes on to a softmax, which shows which of several outputs are scores."""
+
+    @property
+    def title(self) -> str:
+        return self.name or self.layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,8 +236,10 @@ class Network(Dataflow):
     """A graph of integer layers, as network.toml holds it."""
 
     name: str
-    input: Input
+    inputs: tuple[Input, ...]
     layers: tuple[Layer, ...]
+    named_outputs: tuple[Output, ...] = ()
+    """None stands for the last layer."""
     data: DataSpec = field(default_factory=DataSpec, kw_only=True)
     comparison: Comparison | None = field(default=None, init=False)
     """With the model that it was imported from. `replace` drops it, since it may no longer hold."""
@@ -143,24 +255,62 @@ class Network(Dataflow):
         return network
 
     @property
-    def input_tensor(self) -> Tensor:
-        return Tensor(self.input.shape, self.input.format.frac)
+    def named_inputs(self) -> Mapping[str, Tensor]:
+        return {input.name: Tensor(input.shape, input.format.frac) for input in self.inputs}
+
+    @property
+    def output_layers(self) -> tuple[str, ...]:
+        return tuple(output.layer for output in self.named_outputs)
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        return self.named_outputs or (Output(self.names[-1]),)
+
+    @property
+    def input(self) -> Input:
+        """The only one, for work that has refused several."""
+        (input,) = self.inputs
+        return input
 
     @property
     def ends_in_argmax(self) -> bool:
-        return isinstance(self.layers[-1], Argmax)
+        """Of the first output, which is the one that labels and classes are for."""
+        return isinstance(self.giver(self.output_sources[0]), Argmax)
 
     @property
     def scores(self) -> Tensor:
-        """The output or, if that only numbers the largest score, the tensor of the scores."""
-        return self.inputs_of(-1)[0] if self.ends_in_argmax else self.tensors[-1]
+        """The first output or, if that only numbers the largest score, the tensor of the scores."""
+        number = self.output_sources[0] - self.result_of(0)
+        return self.inputs_of(number)[0] if self.ends_in_argmax else self.output_tensors[0]
 
-    def with_argmax(self) -> "Network":
-        """The network that gives the number of the first largest of this one's `scores`."""
-        if self.ends_in_argmax:
+    def with_argmax(self, chosen: Sequence[int] | None = None) -> "Network":
+        """The network that numbers the first largest score of the `chosen` outputs.
+
+        By default those are the ones that are marked `softmax` or, if none is, all.
+        """
+        layers, outputs = list(self.layers), list(self.outputs)
+        if chosen is None:
+            chosen = [n for n, output in enumerate(outputs) if output.softmax] or range(
+                len(outputs)
+            )
+        taken = {name.casefold() for name in self.names}
+        for number in chosen:
+            if isinstance(self.giver(self.output_sources[number]), Argmax):
+                continue
+            name, scores = f"argmax{number if len(outputs) > 1 else ''}", outputs[number].layer
+            while name in taken:
+                name += "_"
+            # Ties go to the first score, as they do when answers are compared with the model's.
+            layers.append(Argmax(name, inputs=(scores,) * (scores != layers[-1].name)))
+            outputs[number] = replace(outputs[number], layer=name, channels_first=False)
+        if len(layers) == len(self.layers):
             return self
-        name, taken = "argmax", {layer.name.casefold() for layer in self.layers}
-        while name in taken:
-            name += "_"
-        # Ties go to the first score, as they do when answers are compared with the source model's.
-        return replace(self, layers=(*self.layers, Argmax(name))).compared(self.comparison)
+        named = tuple(outputs) if len(outputs) > 1 else ()
+        return replace(self, layers=tuple(layers), named_outputs=named).compared(self.comparison)
+
+    def refuse_several_ports(self, what: str) -> None:
+        if self.has_several_ports:
+            raise TwnccError(
+                f"{what} is for a network with one input and one output, and {self.name!r} has "
+                f"{len(self.inputs)} and {len(self.outputs)}"
+            )

@@ -1,11 +1,14 @@
 """Reading network.toml and the files that it names."""
 
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
+from twncc import limits
 from twncc.errors import TwnccError
 from twncc.io.files import PathLike, recover
 from twncc.io.toml_file import read_keys, read_toml, suggest
@@ -14,7 +17,7 @@ from twncc.ir.check import within
 from twncc.ir.comparison_file import ComparisonFile
 from twncc.ir.data_table import check_data, read_data_table
 from twncc.ir.frame_layout import FrameLayout, Transpose
-from twncc.ir.graph import Input, Network
+from twncc.ir.graph import Input, Network, Output
 from twncc.ir.layer import LayerKeys
 from twncc.ir.model import value_ranges
 from twncc.ir.ops import kinds
@@ -22,6 +25,9 @@ from twncc.ir.save import digest
 from twncc.ir.tensor import Tensor
 from twncc.ir.wiring import check_all_read, resolve_inputs
 from twncc.progress import log
+
+_Table = dict[str, object]
+_Port = TypeVar("_Port", Input, Output)
 
 
 def network_file(path: PathLike) -> Path:
@@ -43,29 +49,30 @@ def load_network(path: PathLike = "network.toml") -> Network:
         document = read_toml(file)
         _check_version(document.get("format"))
         top = read_keys(schema.TopKeys, document)
-        with within("[input]"):
-            input = _input(read_keys(schema.InputKeys, top.input))
-            check.check_input(input)
+        inputs = tuple(_read_ports(top.input, "input", _input))
+        outputs = tuple(_read_ports(top.output, "output", _output))
         entries = [_layer_keys(table, number) for number, table in enumerate(top.layer, start=1)]
         names = [keys.name for keys in entries]
         check.check_names(top.name, names)
-        wiring = resolve_inputs([(keys.name, keys.inputs or ()) for keys in entries])
-        check_all_read(names, wiring)
+        check.check_ports(inputs, outputs, names)
+        given = [input.name for input in inputs]
+        wiring = resolve_inputs([(keys.name, keys.inputs or ()) for keys in entries], given)
+        check_all_read(names, wiring, given, [output.layer for output in outputs])
         layers = []
-        tensors = [Tensor(input.shape, input.format.frac)]
+        tensors = [Tensor(input.shape, input.format.frac) for input in inputs]
         for keys, sources in zip(entries, wiring, strict=True):
-            inputs = [tensors[source] for source in sources]
+            read = [tensors[source] for source in sources]
             with within(f"layer {keys.name!r}"):
-                layer = kinds()[keys.kind].read(keys, inputs, file.parent)
+                layer = kinds()[keys.kind].read(keys, read, file.parent)
                 layers.append(replace(layer, inputs=tuple(keys.inputs or ())))
-                tensors.append(check.check_layer(layers[-1], inputs))
+                tensors.append(check.check_layer(layers[-1], read))
             check.check_weight_count(layers)
         with within("[data]"):
             data = read_data_table(top.data, text=file.read_text(encoding="utf-8"))
-            network = Network(top.name, input, tuple(layers), data=data)
+            network = Network(top.name, inputs, tuple(layers), outputs, data=data)
             check_data(data, outputs=network.scores.size)
         value_ranges(network)
-    if not np.all(input.scale):
+    if not all(np.all(input.scale) for input in inputs):
         log.warning(f"{file}: [input]: a scale of 0 makes every value of its channel 0")
     if (stored := ComparisonFile.read(file.parent)) and stored.digest == digest(network):
         return network.compared(stored.comparison)
@@ -81,7 +88,23 @@ def _check_version(version: object) -> None:
         )
 
 
-def _input(keys: schema.InputKeys) -> Input:
+def _read_ports(
+    tables: _Table | list[_Table], key: str, read: Callable[[_Table], _Port]
+) -> Iterator[_Port]:
+    listed = tables if isinstance(tables, list) else [tables]
+    limits.check(len(listed), limits.PORTS, what=f"the number of {key}s")
+    for number, table in enumerate(listed):
+        with within(check.port_table(key, number, len(listed))):
+            port = read(table)
+        yield port
+
+
+def _output(table: _Table) -> Output:
+    return Output(**read_keys(schema.OutputKeys, table).model_dump())
+
+
+def _input(table: _Table) -> Input:
+    keys = read_keys(schema.InputKeys, table)
     mean, scale = (tuple(v) if isinstance(v, list) else v for v in (keys.mean, keys.scale))
     shape, layout = tuple(keys.shape), None
     if keys.frame_shape is not None or keys.transposes:
@@ -90,7 +113,9 @@ def _input(keys: schema.InputKeys) -> Input:
         transposes = tuple(Transpose(tuple(step.shape), tuple(step.axes)) for step in steps)
         frame_shape = shape if keys.frame_shape is None else tuple(keys.frame_shape)
         layout = FrameLayout(frame_shape, transposes, shape)
-    return Input(shape, keys.number_format, mean, scale, keys.channel_order, layout)
+    input = Input(shape, keys.number_format, mean, scale, keys.channel_order, layout, keys.name)
+    check.check_input(input)
+    return input
 
 
 def _layer_keys(table: dict[str, object], number: int) -> LayerKeys:

@@ -1,17 +1,19 @@
 """The exact integer model: what the hardware must equal, computed on many frames at once."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from twncc.datasets.bundle import bundled
+from twncc.datasets.split import Array
 from twncc.errors import TwnccError
-from twncc.fixed import Ints
+from twncc.fixed import Ints, Reals
 from twncc.ir.graph import Input, Network
+from twncc.ir.layer import Layer
 from twncc.ir.ops.weighted import magnitude
-from twncc.ir.tensor import Ranges
+from twncc.ir.tensor import Ranges, Tensor
 
 _BATCH_VALUES = 1 << 18  # Small enough for a layer's values to stay in the processor's cache.
 
@@ -37,20 +39,33 @@ def quantize_input(input: Input, x: ArrayLike) -> Ints:
     return whole.clip(low, high)
 
 
+def quantize_frames(network: Network, x: Array) -> Ints:
+    """`quantize_input`, for real frames of all the network's inputs."""
+    return bundled(list(map(quantize_input, network.inputs, network.split_inputs(x))))
+
+
 def evaluate(network: Network, x: Ints) -> Ints:
-    """The network's output for quantised frames `x`, of shape `(frames, *input shape)`."""
+    """The network's outputs for quantised frames `x`, of shape `(frames, *input_shape)`."""
     value_ranges(network)
-    output = np.empty((len(x), *network.tensors[-1].shape), np.int64)
+    output = np.empty((len(x), *network.output_shape), np.int64)
     step = batch_size(network)
     for start in range(0, len(x), step):
-        output[start : start + step] = deque(_outputs(network, x[start : start + step]), 1)[0]
+        inputs = network.split_inputs(np.asarray(x[start : start + step], np.int64))
+        output[start : start + step] = bundled(network.output_values(inputs, integer_step))
     return output
+
+
+def real_outputs(network: Network, y: Ints) -> list[Reals]:
+    """What the integers `y` from `evaluate` stand for, as an array for each output."""
+    along = zip(network.split_outputs(y), network.output_tensors, strict=True)
+    return [np.ldexp(integers, -tensor.frac) for integers, tensor in along]
 
 
 def trace(network: Network, x: Ints) -> dict[str, Ints]:
     """Each layer's output for quantised frames `x`, by name and in order."""
     value_ranges(network)
-    return dict(zip((layer.name for layer in network.layers), _outputs(network, x), strict=True))
+    values = network.walk(network.split_inputs(np.asarray(x, np.int64)), integer_step)
+    return dict(zip((layer.name for layer in network.layers), values, strict=True))
 
 
 def batch_size(network: Network) -> int:
@@ -63,10 +78,9 @@ def value_ranges(network: Network) -> list[Ranges]:
 
     Refuses a network whose arithmetic could pass 64 bits.
     """
-    first = network.input.ranges
-    return [first, *network.walk(first, lambda layer, *inputs: layer.ranges(*inputs))]
+    first = [input.ranges for input in network.inputs]
+    return [*first, *network.walk(first, lambda layer, *inputs: layer.ranges(*inputs))]
 
 
-def _outputs(network: Network, x: Ints) -> Iterator[Ints]:
-    frames = np.asarray(x, np.int64).reshape(len(x), *network.input.shape)
-    return network.walk(frames, lambda layer, *inputs: layer.integer(*inputs))
+def integer_step(layer: Layer, arrays: Sequence[Ints], tensors: Sequence[Tensor]) -> Ints:
+    return layer.integer(arrays, tensors)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import count
@@ -21,9 +21,10 @@ from twncc.ir.check import check_network
 from twncc.ir.comparison_file import ComparisonFile
 from twncc.ir.data_table import data_keys, fingerprint_comment
 from twncc.ir.formats import format_keys
-from twncc.ir.graph import Input, Network
+from twncc.ir.graph import Input, Network, Output
 from twncc.ir.saved import are_ours, number_files, stamp
 from twncc.ir.schema import FILE_NAME, NEWEST_FORMAT
+from twncc.ir.wiring import INPUT
 from twncc.progress import log
 
 
@@ -96,12 +97,13 @@ def write_network(network: Network, folder: Path) -> list[str]:
     folder.mkdir(parents=True, exist_ok=True)
     files = []
     text = _table({"format": NEWEST_FORMAT, "name": network.name})
-    text += "\n[input]\n" + _table(_input_keys(network.input))
+    text += _port_tables("input", [_input_keys(input) for input in network.inputs])
+    text += _port_tables("output", [_output_keys(output) for output in network.named_outputs])
     if data := data_keys(network.data):
         text += "\n[data]\n" + _table(data)
     for number, (layer, name) in enumerate(zip(network.layers, _file_names(network), strict=True)):
         keys: dict[str, Any] = {"kind": layer.kind, "name": layer.name}
-        if network.sources[number] != (number,):
+        if layer.inputs and not _reads_the_one_before(network, number):
             keys["inputs"] = layer.inputs
         if layer.file_key:
             write_matrix(folder / name, layer.numbers())
@@ -118,7 +120,9 @@ def write_network(network: Network, folder: Path) -> list[str]:
 
 def digest(network: Network) -> str:
     """Of all that decides the network's integers, however its files are laid out or named."""
-    total = hashlib.sha256(_table(_input_keys(network.input)).encode())
+    total = hashlib.sha256("".join(_table(_input_keys(input)) for input in network.inputs).encode())
+    if len(network.outputs) > 1:
+        total.update(_value(network.output_sources).encode())
     for layer, sources in zip(network.layers, network.sources, strict=True):
         keys = layer.keys() | {"kind": layer.kind, "inputs": sources, "digit_width": None}
         total.update(_table(dict(sorted(keys.items()))).encode())
@@ -142,9 +146,24 @@ def _stem(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")
 
 
+def _reads_the_one_before(network: Network, number: int) -> bool:
+    has_one = number > 0 or len(network.inputs) == 1
+    return has_one and network.sources[number] == (network.result_of(number) - 1,)
+
+
+def _port_tables(key: str, ports: Sequence[dict[str, Any]]) -> str:
+    heading = f"[[{key}]]" if len(ports) > 1 else f"[{key}]"
+    return "".join(f"\n{heading}\n{_table(keys)}" for keys in ports)
+
+
+def _output_keys(output: Output) -> dict[str, Any]:
+    return {key: value or None for key, value in asdict(output).items()}
+
+
 def _input_keys(input: Input) -> dict[str, Any]:
     layout = input.layout
     return {
+        "name": None if input.name == INPUT else input.name,
         "shape": input.shape,
         "frame_shape": layout and layout.frame_shape,
         "transposes": layout and (list(map(asdict, layout.transposes)) or None),

@@ -4,6 +4,7 @@ from typing import Literal
 
 from twncc.io.toml_file import Keys
 from twncc.ir.formats import FormatKeys
+from twncc.ir.wiring import INPUT
 
 FILE_NAME = "network.toml"
 NEWEST_FORMAT = 3
@@ -13,7 +14,8 @@ NEWEST_FORMAT = 3
 class TopKeys(Keys):
     format: int
     name: str
-    input: dict[str, object]
+    input: dict[str, object] | list[dict[str, object]]
+    output: dict[str, object] | list[dict[str, object]] = []  # noqa: RUF012
     data: dict[str, object] = {}  # noqa: RUF012
     layer: list[dict[str, object]] = []  # noqa: RUF012 (pydantic copies defaults)
 
@@ -23,7 +25,15 @@ class TransposeKeys(Keys):
     axes: list[int]
 
 
+class OutputKeys(Keys):
+    layer: str
+    name: str | None = None
+    channels_first: bool = False
+    softmax: bool = False
+
+
 class InputKeys(FormatKeys):
+    name: str = INPUT
     shape: list[int]
     frame_shape: list[int] | None = None
     transposes: list[dict[str, object]] = []  # noqa: RUF012

@@ -149,6 +149,8 @@ class StreamingNetwork(Network):
         # A frame that is longer by whole hops is padded alike.
         length, *rest = self.original.input.shape
         length += max(-(-(len(signal) - length) // self.hop), 0) * self.hop
-        longer = replace(self.original, input=replace(self.original.input, shape=(length, *rest)))
+        longer = replace(
+            self.original, inputs=(replace(self.original.input, shape=(length, *rest)),)
+        )
         frame = np.pad(signal, [(0, length - len(signal)), (0, 0)])
         return evaluate(longer, frame[None]).reshape(-1, self.tensors[-1].channels)

@@ -13,24 +13,40 @@ Wiring = Sequence[tuple[str, Sequence[str]]]
 """Each layer's name and `inputs`."""
 
 
-def resolve_inputs(layers: Wiring) -> Sources:
-    """For each layer, the tensors that it reads: 0 is the input, `n + 1` layer `n`'s output."""
-    known = {INPUT: 0}
+def resolve_inputs(layers: Wiring, inputs: Sequence[str] = (INPUT,)) -> Sources:
+    """For each layer, the tensors that it reads: the `inputs` come first, then each layer's."""
+    known = {name: number for number, name in enumerate(inputs)}
     sources = []
-    for number, (name, inputs) in enumerate(layers):
-        for missing in (each for each in inputs if each not in known):
-            raise TwnccError(f"layer {name!r}: {_why_not(missing, layers, list(known))}")
-        sources.append(tuple(known[each] for each in inputs) or (number,))
-        known[name] = number + 1
+    for number, (name, reads) in enumerate(layers, len(inputs)):
+        if missing := [source for source in reads if source not in known]:
+            raise TwnccError(f"layer {name!r}: {_why_not(missing[0], layers, list(known))}")
+        if not reads and 1 < number == len(inputs):
+            raise TwnccError(f"layer {name!r} must name its inputs, since the network has several")
+        sources.append(tuple(known[source] for source in reads) or (number - 1,))
+        known[name] = number
     return tuple(sources)
 
 
-def check_all_read(names: Sequence[str], sources: Sources) -> None:
-    read = {source for each in sources for source in each}
-    if unread := [name for number, name in enumerate(names[:-1]) if number + 1 not in read]:
+def check_all_read(
+    names: Sequence[str],
+    sources: Sources,
+    inputs: Sequence[str] = (INPUT,),
+    outputs: Sequence[str] = (),
+) -> None:
+    """With no `outputs` named, the last layer is the only one."""
+    if missing := [name for name in outputs if name not in names]:
+        raise TwnccError(f"the output {missing[0]!r} is no layer; {suggest(missing[0], names)}")
+    read = {source for reads in sources for source in reads}
+    if idle := [name for number, name in enumerate(inputs) if number not in read]:
+        raise TwnccError(f"no layer reads the input {idle[0]!r}; name it in a layer's inputs")
+    along = enumerate(names, len(inputs))
+    if unread := [
+        name for n, name in along if n not in read and name not in (outputs or names[-1:])
+    ]:
+        given = "" if outputs else f"only the last layer, {names[-1]!r}, is an output, so "
         raise TwnccError(
-            f"no layer reads {', '.join(map(repr, unread))}; only the last layer, {names[-1]!r}, "
-            "is an output, so name each other layer in the inputs of a later one, or remove it"
+            f"no layer reads {', '.join(map(repr, unread))}; {given}name each other layer in the "
+            "inputs of a later one or in an [[output]], or remove it"
         )
 
 

@@ -55,7 +55,7 @@ def narrowed(network: Network) -> Network:
     if len(input.shape) == 1 and alike and all(isinstance(layer, Dense) for layer in readers):
         shape = (*input.shape, 1)
         layout = replace(input.layout, shape=shape) if input.layout else None
-        return replace(network, input=replace(input, shape=shape, layout=layout))
+        return replace(network, inputs=(replace(input, shape=shape, layout=layout),))
     return network
 
 

@@ -39,56 +39,69 @@ def calibrate(
     fusion = Fusion(draft := Draft.after(graph))
     calibration = Calibration(draft, fusion.add, headroom, bits or (16 if headroom else 8), exact)
     sites, outlooks = _sites(graph, exact=exact)
-    taken = leading(graph).layers
-    guarded = outlooks[taken].guarded
-    live = {taken: _input(calibration, graph, frames, input_range, guarded, widen=bits is None)}
-    for number, layer in enumerate(graph.layers[taken:], taken):
-        sources = graph.sources[number]
+    live, hosted = {}, set[int]()
+    spans = np.broadcast_to(np.reshape(input_range, (2, -1)), (2, graph.input_channels[-1].stop))
+    for input, channels in enumerate(graph.input_channels):
+        start, span = leading(graph, input), spans[:, channels]
+        guarded = outlooks[start.tensor].guarded
+        live[start.tensor] = _input(calibration, graph, input, frames, span, guarded, not bits)
+        hosted.update(start.numbers)
+    for number, (layer, sources) in enumerate(zip(graph.layers, graph.sources, strict=True)):
+        if number in hosted:
+            continue
         inputs = [live[source] for source in sources]
-        live[number + 1] = rule_for(layer).calibrate(calibration, layer, inputs, sites[number])
-        for source in set(sources):
+        result = rule_for(layer).calibrate(calibration, layer, inputs, sites[number])
+        live[graph.result_of(number)] = result
+        for source in set(sources) - set(graph.output_sources):
             if graph.readers[source][-1] == number:
                 del live[source]
-    return fusion.finish(_output(calibration, live[len(graph.layers)]).tensor, name=name)
+    outputs = [_output(calibration, live[source]).tensor for source in graph.output_sources]
+    return fusion.finish(*outputs, name=name)
 
 
 def _sites(graph: Graph, *, exact: bool) -> tuple[dict[int, Site], dict[int, Outlook]]:
     """The site of each layer, and the outlook of each tensor."""
     sites: dict[int, Site] = {}
-    outlooks = {len(graph.layers): Outlook()}
-    for number, layer in reversed(list(enumerate(graph.layers))):
-        after = outlooks[number + 1]
-        before = rule_for(layer).outlook(layer, after) if exact else after
-        alone = len(graph.readers[graph.sources[number][0]]) == 1
-        readers = tuple(graph.layers[n] for n in graph.readers[number + 1])
-        sites[number] = Site(before, after, alone, readers)
-        outlooks[number] = Outlook.of_all([sites[n].before for n in graph.readers[number]])
+    outlooks: dict[int, Outlook] = {}
+    for tensor in reversed(range(len(graph.tensors))):
+        leaves = tensor in graph.output_sources
+        onward = [sites[n].before for n in graph.readers[tensor]]
+        outlooks[tensor] = after = Outlook.of_all(onward + [Outlook()] * leaves)
+        if layer := graph.giver(tensor):
+            number = tensor - graph.result_of(0)
+            before = rule_for(layer).outlook(layer, after) if exact else after
+            alone = graph.sole_reader(graph.sources[number][0]) is not None
+            readers = () if leaves else tuple(graph.layers[n] for n in graph.readers[tensor])
+            sites[number] = Site(before, after, alone, readers)
     return sites, outlooks
 
 
 def _input(
     calibration: Calibration,
     graph: Graph,
+    input: int,
     frames: Reals,
-    span: ArrayLike,
+    span: Reals,
     guarded: bool,
-    *,
     widen: bool,
 ) -> Activation:
     """The result of the layers that the host takes over. `guarded` is that result's outlook."""
-    start, bits = leading(graph), calibration.bits
+    start, bits = leading(graph, input), calibration.bits
     everything = np.array([[-np.inf], [np.inf]]) + 0 * start.a
-    raw = Activation(0, frames, everything, Pending.linear(1.0, 0.0, channels=len(start.a)))
-    for layer in graph.layers[: start.layers - bool(start.quantizer)]:
-        raw = calibration.apply(layer, [raw], everything)
+    unscaled = Pending.linear(1.0, 0.0, channels=len(start.a))
+    raw = Activation(input, graph.split_inputs(frames)[input], everything, unscaled)
+    for number in start.numbers[: start.layers - bool(start.quantizer)]:
+        raw = calibration.apply(graph.layers[number], [raw], everything)
     if start.quantizer:
         own = calibration.exact and (start.quantizer.exact or guarded)
         return calibration.quantize(raw, start.quantizer, own=own)
     if calibration.headroom:
-        quantizer = input_format.for_range(graph, span, bits=bits)
+        quantizer = input_format.for_range(start, span, bits=bits)
     else:
         # The model's own quantisers decide on these very values, so keep them if possible.
-        quantizer = input_format.for_frames(graph, frames, bits=bits, widen=widen, lossless=guarded)
+        quantizer = input_format.for_frames(
+            graph, frames, input, bits=bits, widen=widen, lossless=guarded
+        )
     return calibration.quantize(raw, replace(quantizer, name=calibration.fresh_name()))
 
 

@@ -51,6 +51,7 @@ class Site:
     alone: bool
     """Whether it is the only reader of its first input."""
     readers: tuple[Layer, ...]
+    """None if its result is an output, which no reader can then take in."""
 
 
 @dataclass(frozen=True, eq=False)

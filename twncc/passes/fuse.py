@@ -6,12 +6,12 @@ product needs its inputs on one scale, they gain the fraction bits that this tak
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from twncc.fixed import Format, Ints, Reals
-from twncc.ir.graph import Graph, Network
+from twncc.ir.graph import Graph, Input, Network, Output
 from twncc.ir.layer import Layer
 from twncc.passes.draft import Draft
 from twncc.passes.host import host_input, leading
@@ -29,16 +29,16 @@ _OUTPUT_STEP_PRECISION = 2.0**-8
 
 @dataclass(frozen=True, eq=False)
 class Tap:
-    """Where the network holds a real layer's result. `layer` is None for its input.
+    """Where the network holds a real layer's result. `layer` may also name an input.
 
     `format` is None unless the result is held as a rounded value.
     """
 
-    layer: str | None
+    layer: str
     pending: Pending
     format: Format | None
 
-    def real(self, integers: Mapping[str | None, Ints]) -> Reals:
+    def real(self, integers: Mapping[str, Ints]) -> Reals:
         return self.pending.real(integers[self.layer])
 
 
@@ -55,43 +55,51 @@ class Fusion:
     """Takes the layers of `real` as they are added to it. The host gets all up to a quantiser."""
 
     def __init__(self, real: Draft) -> None:
-        self._real = real
+        self._real, self._draft = real, IntegerDraft(real)
+        self._inputs: dict[int, Input] = {}
+        # For each tensor that the host has, the input that it comes from.
+        self._hosted = {number: number for number in range(len(real.inputs))}
         self._values: dict[int, IntegerValue] = {}
         # Where calibration rounds a result, it is reported as the rest of the network gets it.
         self._reported: dict[int, IntegerValue] = {}
 
     def add(self, layer: Layer, sources: Sequence[int]) -> Pending:
         """Fuse `layer`, the newest of `real`, and say how its result is held."""
-        if self._values:
+        result, hosted = len(self._real.tensors) - 1, self._hosted.get(sources[0])
+        if hosted is None:
             value = rule_for(layer).fuse(self._draft, layer, [self._values[n] for n in sources])
         elif isinstance(layer, Quantizer):
-            value = self._start(layer)
+            value = self._start(layer, hosted)
         else:
+            self._hosted[result] = hosted
             return Pending.linear(1.0, 0.0, channels=self._real.tensors[-1].channels)
-        self._values[len(self._real.layers)] = value
-        if isinstance(layer, Quantizer) and not layer.exact and sources[0]:
+        self._values[result] = value
+        if isinstance(layer, Quantizer) and not layer.exact and sources[0] != hosted:
             self._reported[sources[0]] = value
         return value.pending
 
-    def finish(self, output: int, *, name: str) -> Fused:
+    def finish(self, *outputs: int, name: str) -> Fused:
         draft, values = self._draft, self._values | self._reported
-        network = Network(name, self._input, draft.finish(_output(draft, self._values[output])))
-        taps = {self._real.layers[n - 1].name: _tap(draft, value) for n, value in values.items()}
-        return Fused(network, taps, self._real.graph(output))
+        given = [_output(draft, self._values[output]) for output in outputs]
+        named = tuple(Output(draft.name_of(n)) for n in given) if len(given) > 1 else ()
+        inputs = tuple(input for _, input in sorted(self._inputs.items()))
+        network = Network(name, inputs, draft.finish(*given), named)
+        taps = {self._real.name_of(n): _tap(draft, value) for n, value in values.items()}
+        return Fused(network, taps, self._real.graph(*outputs))
 
-    def _start(self, quantizer: Quantizer) -> IntegerValue:
-        graph = self._real.graph(len(self._real.layers))
-        self._input, pending, done = host_input(leading(graph), graph.input_shape)
-        self._draft = IntegerDraft(self._input, beside=self._real)
-        first = IntegerValue(0, pending, self._input.format)
+    def _start(self, quantizer: Quantizer, number: int) -> IntegerValue:
+        graph = self._real.graph(len(self._real.tensors) - 1)
+        input, pending, done = host_input(leading(graph, number), graph.tensors[number].shape)
+        self._inputs[number] = replace(input, name=graph.names[number])
+        self._draft.take(number, input)
+        first = IntegerValue(number, pending, input.format)
         return first if done else requantize(self._draft, first, quantizer)
 
 
 def _tap(draft: IntegerDraft, value: IntegerValue) -> Tap:
     pending = value.pending
-    layer = draft.layers[value.tensor - 1].name if value.tensor else None
     held = not (pending.clipped or pending.pools or pending.curved)
-    return Tap(layer, pending, value.format if held else None)
+    return Tap(draft.name_of(value.tensor), pending, value.format if held else None)
 
 
 def _output(draft: IntegerDraft, value: IntegerValue) -> int:
@@ -105,9 +113,9 @@ def _output(draft: IntegerDraft, value: IntegerValue) -> int:
     output = draft.rescale(
         linear, np.full_like(step, 2.0**-tensor.frac), tolerance=tolerance
     ).tensor
-    if output:
+    if output >= len(draft.inputs):
         return output
     # The host does all the work, but a network needs a layer.
     assert value.format is not None
     stage = Stage(np.ones_like(step), np.zeros_like(step), 0)
-    return draft.affine(draft.fresh("scale", numbered=True), stage, 0, value.format)
+    return draft.affine(draft.fresh("scale", numbered=True), stage, output, value.format)

@@ -32,27 +32,36 @@ _BYTES = (Interval(0, 255), Interval(-128, 127))
 
 @dataclass(frozen=True, eq=False)
 class Leading:
-    """The first `layers` layers of a graph: `a*x + b`, and then perhaps a `quantizer`."""
+    """The first layers behind an input: `a*x + b`, and then perhaps a `quantizer`."""
 
     a: Reals
     b: Reals
     quantizer: Quantizer | None
-    layers: int
+    numbers: tuple[int, ...]
+    """Of those layers."""
+    tensor: int
+    """Their result."""
+
+    @property
+    def layers(self) -> int:
+        return len(self.numbers)
 
 
-def leading(graph: Graph) -> Leading:
+def leading(graph: Graph, input: int = 0) -> Leading:
     """Scales that reverse a channel count only if a quantiser follows them."""
-    channels = graph.input_tensor.channels
-    found = rising = Leading(np.ones(channels), np.zeros(channels), None, 0)
-    for number, layer in enumerate(graph.layers):
-        if graph.readers[number] != (number,):
-            break
+    channels = graph.tensors[input].channels
+    found = rising = Leading(np.ones(channels), np.zeros(channels), None, (), input)
+    while (number := graph.sole_reader(found.tensor)) is not None:
+        layer, so_far = graph.layers[number], ((*found.numbers, number), graph.result_of(number))
         if isinstance(layer, Quantizer):
-            return Leading(found.a, found.b, layer, number + 1)
+            return Leading(found.a, found.b, layer, *so_far)
         if not (isinstance(layer, Scale) and np.all(layer.a)):
             break
-        found = Leading(found.a * layer.a, layer.real(found.b), None, number + 1)
-        if rising.layers == number and np.all(found.a > 0):
+        rose, found = (
+            rising is found,
+            Leading(found.a * layer.a, layer.real(found.b), None, *so_far),
+        )
+        if rose and np.all(found.a > 0):
             rising = found
     return rising
 
@@ -63,13 +72,13 @@ def byte_levels(frames: Reals) -> Interval | None:
     return None if (frames % 1).any() else next(fits, None)
 
 
-def with_byte_input(graph: Graph, frames: Reals) -> Graph | None:
-    """`graph` with a port that takes `frames` unchanged, or None unless they are bytes.
+def with_byte_input(graph: Graph, frames: Reals, input: int = 0) -> Graph | None:
+    """`graph` with a port that takes that input's `frames` as they are, if they are bytes.
 
     The conversion must be the same for all channels, so that later layers take it in cheaply. The
     model's own quantiser stays with the host, unless the host would round some byte otherwise.
     """
-    start, levels = leading(graph), byte_levels(frames)
+    start, levels = leading(graph, input), byte_levels(frames)
     if levels is None:
         return None
     if _host_agrees(start, levels) if start.quantizer else np.ptp(start.a) or np.ptp(start.b):
@@ -77,7 +86,7 @@ def with_byte_input(graph: Graph, frames: Reals) -> Graph | None:
     name = Draft.after(graph).fresh("bytes")
     ends = np.full_like(start.a, levels.low), np.full_like(start.a, levels.high)
     port = Quantizer(name, levels.low, levels.high, likely=ends)
-    return replace(graph, layers=graph.layers_behind(port))
+    return replace(graph, layers=graph.layers_behind(port, input))
 
 
 def _host_agrees(start: Leading, levels: Interval) -> bool:
@@ -89,15 +98,16 @@ def _host_agrees(start: Leading, levels: Interval) -> bool:
     return not done or bool((np.abs(gap) < start.quantizer.gain / 2).all())
 
 
-def with_even_inputs(graph: Graph, frames: Reals, *, floats: Collection[str]) -> Graph:
-    """`graph` with small inputs scaled up by the host, and their weights scaled down to match.
+def with_even_inputs(
+    graph: Graph, frames: Reals, input: int = 0, *, floats: Collection[str]
+) -> Graph:
+    """`graph` with that input's small channels scaled up by the host, and their weights down.
 
-    Inputs share one format and a filter's weights one scale, so unlike units would cost bits in
+    Channels share one format and a filter's weights one scale, so unlike units would cost bits in
     both. The first product must be among `floats`, whose weights are yet to be rounded.
     """
-    start = leading(graph)
-    number = start.layers
-    if start.quantizer or graph.readers[number] != (number,):
+    start = leading(graph, input)
+    if start.quantizer or (number := graph.sole_reader(start.tensor)) is None:
         return graph
     layer = graph.layers[number]
     if not (isinstance(layer, Weighted) and layer.name in floats and groups_of(layer) == 1):
@@ -111,7 +121,7 @@ def with_even_inputs(graph: Graph, frames: Reals, *, floats: Collection[str]) ->
         return graph
     weights = layer.numbers() / np.resize(gains, len(layer.weights))[:, None]
     even = (
-        Scale(Draft.after(graph).fresh("evened"), gains),
+        Scale(Draft.after(graph).fresh("evened"), gains, inputs=layer.inputs),
         replace(layer, weights=weights, weight_frac=None, inputs=()),
     )
     return replace(graph, layers=(*graph.layers[:number], *even, *graph.layers[number + 1 :]))

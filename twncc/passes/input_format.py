@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from twncc import limits
+from twncc.datasets.bundle import bundled
 from twncc.fixed import Reals
 from twncc.ir.graph import Graph
 from twncc.passes.formats import FLOAT32_BITS, closest_format, covering_format
@@ -20,33 +21,36 @@ _HARMLESS = 0.01
 _TOLERATED = 0.03
 
 
-def for_range(graph: Graph, span: ArrayLike, *, bits: int) -> Quantizer:
+def for_range(start: Leading, span: ArrayLike, *, bits: int) -> Quantizer:
     """`span` is the least and the greatest raw value, each a number or one per channel."""
-    start = leading(graph)
     ends = np.reshape(span, (2, -1)) * start.a + start.b
     return Quantizer.of("", covering_format(ends, bits=bits), "even")
 
 
-def for_frames(graph: Graph, frames: Reals, *, bits: int, widen: bool, lossless: bool) -> Quantizer:
-    """A quantiser of `bits` bits, or with `widen` of as many as the output needs.
+def for_frames(
+    graph: Graph, frames: Reals, input: int = 0, *, bits: int, widen: bool, lossless: bool
+) -> Quantizer:
+    """That input's quantiser, of `bits` bits or with `widen` of as many as the outputs need.
 
     With `lossless`, frames that are fixed-point numbers already keep all their bits.
     """
-    start = leading(graph)
-    x = frames * start.a + start.b
-    if lossless and (found := _lossless(start, frames, least=bits)):
+    start, raw = leading(graph, input), graph.split_inputs(frames)[input]
+    x = raw * start.a + start.b
+    if lossless and (found := _lossless(start, raw, least=bits)):
         return found
-    fits = _WIDEST * graph.input_tensor.channels <= limits.PORT_BITS
+    fits = _WIDEST * len(start.a) <= limits.PORT_BITS
     trial = frames[: max(_TRIAL_VALUES // sum(each.size for each in graph.tensors), 8)]
-    expected = None
+    expected: list[Reals] = []
     for width in range(bits, _WIDEST if widen and fits else bits):
         quantizer = Quantizer.of("", closest_format(x, bits=width), "even")
         if np.array_equal(quantizer.real(x), x):
             return quantizer
-        expected = graph.real(trial) if expected is None else expected
-        rounded = (quantizer.real(x[: len(trial)]) - start.b) / start.a
+        expected = expected or graph.split_outputs(graph.real(trial))
+        rounded = graph.split_inputs(trial)
+        rounded[input] = (quantizer.real(x[: len(trial)]) - start.b) / start.a
         share = _TOLERATED if width == bits else _HARMLESS
-        if np.std(graph.real(rounded) - expected) <= share * np.std(expected):
+        along = zip(graph.split_outputs(graph.real(bundled(rounded))), expected, strict=True)
+        if all(np.std(found - right) <= share * np.std(right) for found, right in along):
             return quantizer
     return Quantizer.of("", closest_format(x, bits=_WIDEST if widen and fits else bits), "even")
 

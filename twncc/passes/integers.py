@@ -41,13 +41,18 @@ class IntegerValue:
 class IntegerDraft(Draft):
     """Integer layers so far, with the range of each tensor."""
 
-    def __init__(self, input: Input, *, beside: Draft) -> None:
+    def __init__(self, beside: Draft) -> None:
         """New names differ from all that the draft `beside` has, or will have."""
-        super().__init__(Tensor(input.shape, input.format.frac), reserved=())
+        super().__init__(dict(zip(beside.inputs, beside.tensors, strict=False)), reserved=())
         self._reserved = beside._reserved
-        self.ranges: list[Ranges] = [input.ranges]
-        self._used.add(INPUT)
+        self.ranges: list[Ranges] = [()] * len(self.inputs)
+        self._used.update((INPUT, *self.inputs))
         self._linear: dict[IntegerValue, IntegerValue] = {}
+
+    def take(self, number: int, input: Input) -> None:
+        """Give that input its format, before any layer reads it."""
+        self.tensors[number] = Tensor(input.shape, input.format.frac)
+        self.ranges[number] = input.ranges
 
     def add(self, layer: Layer, *sources: int) -> int:
         ranges, tensors = [self.ranges[n] for n in sources], [self.tensors[n] for n in sources]

@@ -72,7 +72,7 @@ def with_raw_input(network: Network, raw: Format) -> Network:
     """`network` for inputs in the format `raw`, with `mean` and `scale` as its first layer."""
     host = network.input
     scale, mean = (np.broadcast_to(each, host.shape[-1]) for each in (host.scale, host.mean))
-    input = Input(host.shape, raw, channel_order=host.channel_order)
+    input = Input(host.shape, raw, channel_order=host.channel_order, name=host.name)
     same = Format(raw.bits, host.format.frac, raw.signed) == host.format
     if same and not mean.any() and (np.ldexp(scale, host.format.frac - raw.frac) == 1).all():
         return network  # The host's step changes no integer.
@@ -84,4 +84,4 @@ def with_raw_input(network: Network, raw: Format) -> Network:
     taken = {layer.name for layer in network.layers}
     name = next(name for n in range(len(taken) + 1) if (name := f"scale{n or ''}") not in taken)
     first = Affine(name, a, -mean * a + 0.0, frac, host.format, "nearest")
-    return replace(network, input=input, layers=network.layers_behind(first))
+    return replace(network, inputs=(input,), layers=network.layers_behind(first))

@@ -3,17 +3,17 @@
 from dataclasses import replace
 
 from twncc.ir.graph import Graph
+from twncc.ir.layer import Layer
 from twncc.ir.ops import Add, Conv, Pad, Relu
 from twncc.ir.windows import simplest_padding
-from twncc.passes.draft import Draft
+from twncc.passes.draft import Draft, rewritten
 from twncc.passes.real import PRelu, Scale
 
 
 def split_prelus(graph: Graph) -> Graph:
     """Write each PReLU as `relu(x) - slope * relu(-x)`."""
-    draft, made = Draft.after(graph), [0]
-    for layer, sources in zip(graph.layers, graph.sources, strict=True):
-        inputs = [made[source] for source in sources]
+
+    def write(draft: Draft, layer: Layer, inputs: list[int]) -> int:
         if isinstance(layer, PRelu):
             name = layer.name
             above = draft.add(Relu(draft.fresh(f"{name}_above")), *inputs)
@@ -21,21 +21,19 @@ def split_prelus(graph: Graph) -> Graph:
             below = draft.add(Relu(draft.fresh(f"{name}_below")), below)
             below = draft.add(Scale(draft.fresh(f"{name}_slope"), -layer.slope), below)
             layer, inputs = Add(name), [above, below]
-        made.append(draft.add(layer, *inputs))
-    return draft.graph(made[-1])
+        return draft.add(layer, *inputs)
+
+    return rewritten(graph, write)
 
 
 def merge_pads(graph: Graph) -> Graph:
     """Make a padding layer part of each convolution that reads it, where it costs no clocks."""
-    draft, made = Draft.after(graph), [0]
+    draft, made = Draft.after(graph), list(range(len(graph.inputs)))
     for layer, sources in zip(graph.layers, graph.sources, strict=True):
-        while isinstance(layer, Conv) and sources[0]:
-            pad = graph.layers[sources[0] - 1]
-            if not isinstance(pad, Pad):
-                break
+        while isinstance(layer, Conv) and isinstance(pad := graph.giver(sources[0]), Pad):
             along = zip(layer.axes(graph.tensors[sources[0]]), pad.padding, strict=True)
             axes = [replace(a, size=a.size - sum(p), before=a.before + p[0]) for a, p in along]
             layer = replace(layer, padding=simplest_padding(axes))
-            sources = graph.sources[sources[0] - 1]
+            sources = graph.sources[sources[0] - graph.result_of(0)]
         made.append(draft.add(layer, *(made[source] for source in sources)))
-    return draft.graph(made[-1])
+    return draft.graph(*(made[source] for source in graph.output_sources))

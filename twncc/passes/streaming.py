@@ -26,6 +26,7 @@ _WORTH_SAYING = 0.1
 
 def streaming_form(network: Network, hop: int | None = None) -> StreamingNetwork:
     """Without a `hop`, windows have the one that they were trained with, or else their length."""
+    network.refuse_several_ports("--stream")
     flat = _one_dimensional(network)
     pitches = _pitches(flat)
     window = flat.input.shape[0] if flat.tensors[-1].positions == 1 else None
@@ -48,7 +49,7 @@ def streaming_form(network: Network, hop: int | None = None) -> StreamingNetwork
     output = rewrite.tensors[-1]
     form = StreamingNetwork(
         network.name,
-        replace(flat.input, shape=(hop, flat.input.shape[-1])),
+        (replace(flat.input, shape=(hop, flat.input.shape[-1])),),
         tuple(rewrite.layers),
         data=network.data,
         original=network,
@@ -206,7 +207,9 @@ def _one_dimensional(network: Network) -> Network:
             f"this network's are {list(shape)}"
         )
     layers = (_without_width(layer, network.inputs_of(n)) for n, layer in enumerate(network.layers))
-    return replace(network, input=replace(network.input, shape=shape[::2]), layers=tuple(layers))
+    return replace(
+        network, inputs=(replace(network.input, shape=shape[::2]),), layers=tuple(layers)
+    )
 
 
 def _without_width(written: Layer, tensors: Sequence[Tensor]) -> Layer:

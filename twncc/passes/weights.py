@@ -108,7 +108,7 @@ def round_weights(graph: Graph, bits: Mapping[str, int], frames: Reals | None = 
 
     if frames is None or not bits:
         return replace(graph, layers=tuple(rounded(layer, None) for layer in graph.layers))
-    for _ in graph.walk(frames, step):
+    for _ in graph.walk(graph.split_inputs(frames), step):
         pass
     return replace(graph, layers=tuple(layers))
 

@@ -113,7 +113,7 @@ def measure(
     for x in batches:
         source.add(x)
         last = deque([x.clip(*first.bounds)], maxlen=1)
-        last += network.walk(last[0], step)
+        last += network.walk([last[0]], step)
         outputs.append(last[0] if keep else last[0][:0].copy())
     return [source, *tallies.values()], np.concatenate(outputs)
 

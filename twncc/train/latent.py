@@ -220,7 +220,7 @@ class Latent:
                     return levels.real(x)
             return layer.real(*inputs)
 
-        for _ in self.graph.walk(frames, step):
+        for _ in self.graph.walk([frames], step):
             pass
         return replace(self, filters=filters), unrounded
 

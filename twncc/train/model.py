@@ -36,7 +36,7 @@ class Learner:
         self._learnt: dict[str, Callable[[], dict[str, Any]]] = {}
         self.products: dict[str, Product] = {}
         input = keras.Input(architecture.shape)
-        *_, output = self._outline.walk(input, self._apply)
+        *_, output = self._outline.walk([input], self._apply)
         self.model = keras.Model(input, output)
 
     def prepare(self, frames: Array) -> Array:

@@ -12,6 +12,7 @@ from twncc.ir.graph import Graph
 from twncc.ir.layer import Layer
 from twncc.ir.ops import MaxPool, Relu
 from twncc.ir.tensor import Tensor
+from twncc.ir.wiring import INPUT
 from twncc.passes.draft import Draft
 from twncc.passes.real import Function, Quantizer, Scale
 from twncc.train.architecture import Architecture
@@ -31,7 +32,7 @@ def outline(architecture: Architecture, frames: Reals) -> tuple[Graph, dict[str,
 
     `frames` is a sample of raw training frames.
     """
-    draft = Draft(Tensor(architecture.shape), reserved=architecture.names)
+    draft = Draft({INPUT: Tensor(architecture.shape)}, reserved=architecture.names)
     outputs, owners = [0], {}
     bits, clip = architecture.top.input_bits, architecture.clips_tails
     for layer in input_layers(frames, bits=bits, clip_tails=clip):

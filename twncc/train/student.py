@@ -36,7 +36,7 @@ class Student:
         self._state = _State(prices)
         self._variables: dict[str, dict[str, Any]] = {}
         input = keras.Input(graph.input_shape)
-        *_, output = graph.walk(self._state(input), self._apply)
+        *_, output = graph.walk([self._state(input)], self._apply)
         self.model = keras.Model(input, output)
         self.load(latent)
 
