@@ -13,17 +13,18 @@ from twncc.blocks.stream import Beat
 from twncc.blocks.throttle import Throttle
 from twncc.errors import TwnccError
 from twncc.ir.graph import Network
+from twncc.ir.ops.growth import Growth
 from twncc.ir.streaming import Replay
 from twncc.ir.tensor import Tensor
-from twncc.ir.windows import Axis
+from twncc.ir.windows import Axis, window_axes
 from twncc.schedule.context import GraphSource, LayerContext, Link, Settings, divisors, regroup
 from twncc.schedule.geometry import geometries
 from twncc.schedule.order import Operation, hardware_order
 from twncc.schedule.timeline import BeatRun, Timeline
 from twncc.targets.family import Family
 
-# Padding can make a layer's frame larger than the input's. Beats up to this many times as wide
-# then keep the input's rate.
+# Padding and upsampling can make a layer's frame larger than the input's. Beats up to this many
+# times as wide then keep the input's rate.
 _MOST_WIDENING = 4
 
 
@@ -142,9 +143,11 @@ class OperationGraph:
 
     @cached_property
     def _grows(self) -> bool:
-        """Whether padding or a replay gives some layer more steps than its input has positions."""
+        """Whether some layer takes more steps than its input has positions."""
+        if self._replayed or any(isinstance(step.layer, Growth) for step in self.operations):
+            return True
         narrowest = (next(geometries(axes, most=1)) for _, axes in self._windows())
-        return bool(self._replayed) or any(
+        return any(
             shape.clocks > shape.rows.axis.size * shape.columns.axis.size for shape in narrowest
         )
 
@@ -159,7 +162,11 @@ class OperationGraph:
 
     def _windows(self) -> Iterator[tuple[str, tuple[Axis, ...]]]:
         for operation in self.operations:
-            if operation.axes:
+            if isinstance(operation.layer, Growth):
+                # It keeps up with whatever a window of one cell over its output does.
+                ones = (1,) * len(operation.layer.factor)
+                yield operation.layer.name, window_axes(operation.output, ones, ones, "valid")
+            elif operation.axes:
                 yield operation.layer.name, operation.axes
 
     def _obstacle(self, count: int) -> str | None:

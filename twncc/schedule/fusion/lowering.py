@@ -10,6 +10,7 @@ from twncc.blocks.datapath.block import OutputLane
 from twncc.blocks.datapath.words import Rounded, Saturated, Word
 from twncc.fixed import Interval, Ints, low_zeros
 from twncc.ir.ops import Add, Affine, Concat, Conv, Dense, Relu, Table, Weighted
+from twncc.ir.ops.select import Select
 from twncc.schedule.context import LayerContext
 from twncc.schedule.fusion.linear import Linear, is_signed_digit
 from twncc.schedule.fusion.scales import ChannelScale, input_bits, staircase, truth_table
@@ -34,7 +35,7 @@ def is_pointwise(operation: Operation, lut_inputs: int) -> bool:
             )
         case Table():
             return (len(layer.values) - 1).bit_length() < lut_inputs + _EXTRA_TABLE_BITS
-    return isinstance(layer, Affine | Relu | Add | Concat)
+    return isinstance(layer, Affine | Relu | Add | Concat | Select)
 
 
 class Lowering:
@@ -60,6 +61,8 @@ class Lowering:
                 return self._clipped(name, values, [0] * len(values), limits)
             case Table():
                 return self._table(name, layer, values)
+            case Select():
+                return [values[channel] for channel in layer.channels]
         assert isinstance(layer, Add | Concat)
         along = zip(inputs, layer.shifts(operation.inputs), strict=True)
         aligned = [[value.scaled(1 << shift) for value in values] for values, shift in along]
