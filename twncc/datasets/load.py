@@ -16,6 +16,7 @@ from twncc.datasets.header import read_table
 from twncc.datasets.holdout import divide, new_frames
 from twncc.datasets.idx import idx_parts
 from twncc.datasets.labels import check_class_count, check_spellings, with_labels
+from twncc.datasets.masks import by_pixel
 from twncc.datasets.memory import memory_parts, memory_tables
 from twncc.datasets.npz import npz_parts
 from twncc.datasets.recording import PER_SAMPLE_WINDOW, as_recording, covered, windows
@@ -55,6 +56,7 @@ def load_dataset(
     outputs: int | None = None,
     spec: DataSpec | None = None,
     cut: bool = True,
+    images: bool = False,
 ) -> Dataset:
     """A data set in memory, at a path, or by one of `NAMES`. A file of that name comes first.
 
@@ -62,7 +64,7 @@ def load_dataset(
     split has a fifth of its frames held out as one. Otherwise only the test split is read, and
     such a set is all test split, in order. `shape`, `outputs` and `spec` are those of a network
     that exists; `shape` also sets the length of synthetic frames. Without `cut`, a recording
-    stays whole, with a frame for each sample.
+    stays whole, with a frame for each sample. `images` says that frames of two axes are images.
     """
     source = data if isinstance(data, GivenData) else GivenData(data)
     stored = spec or DataSpec()
@@ -89,6 +91,7 @@ def load_dataset(
             split = parts[part]()
             _refuse_table_options(source, is_sound=split.sample_rate is not None)
             split = with_labels(split, spec, outputs=outputs, learning=learning)
+            split = by_pixel(split, spec, images=images or len(shape or ()) == 3, learning=learning)
             split, found = as_recording(split, source, spec, shape=shape)
         if spec.regression is None and not spec.classes:
             check_spellings(split)
@@ -117,7 +120,7 @@ def load_dataset(
         raise TwnccError(f"{train.source} has no labels, which training needs")
     if labelled and spec.regression is None:
         check_class_count(train)
-    spec = replace(spec, classes=train.classes, regression=train.targets is not None)
+    spec = replace(spec, classes=train.classes, regression=train.is_regression)
     if "test" not in offered:
         kept, held, has_repeats = divide(train)
         fingerprint = (spec.fingerprint or sampled_digest(train)) + REPEATS_MARK * has_repeats
@@ -129,6 +132,10 @@ def load_dataset(
         raise TwnccError(
             f"{source}: training frames have shape {list(train.x.shape[1:])} "
             f"and test frames {list(test.x.shape[1:])}; they must be alike"
+        )
+    if train.masks and test.labels is not None and not test.masks:
+        raise TwnccError(
+            f"{test.source}: the labels must be a class for each pixel, as in training"
         )
     new = new_frames(test, after=train)
     if len(new) == len(test):

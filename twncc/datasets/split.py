@@ -67,6 +67,8 @@ class DataSplit:
     """The positions along a frame whose targets count, as the ends of a slice."""
     stored_labels: Array | None = None
     """A row per frame, from a reader that leaves their meaning to `load_dataset`."""
+    masks: bool = False
+    """Whether `targets` are no quantities, but a class number for each pixel."""
 
     def __len__(self) -> int:
         return len(self.x)
@@ -75,6 +77,17 @@ class DataSplit:
     def labels(self) -> Array | None:
         """What a network should learn: `y` or `targets`."""
         return self.targets if self.y is None else self.y
+
+    @property
+    def is_regression(self) -> bool:
+        return self.targets is not None and not self.masks
+
+    @property
+    def class_numbers(self) -> Ints | None:
+        """Of each frame, or of each pixel of each."""
+        if self.targets is not None and self.masks:
+            return self.targets.astype(np.int64).ravel()
+        return self.y
 
     @property
     def per_position(self) -> bool:

@@ -22,6 +22,7 @@ from twncc.ir.graph import Dataflow, Network
 from twncc.ir.input_range import check_units, on_grid
 from twncc.ir.layer import Layer
 from twncc.ir.model import value_ranges
+from twncc.ir.ops.growth import Growth
 from twncc.ir.tensor import Tensor
 from twncc.progress import log
 
@@ -79,6 +80,8 @@ def steady(flow: Dataflow) -> tuple[int, int]:
         for axis in layer.lower(*tensors).axes(tensors[0])[:1]:
             start = -(-(start + axis.before) // axis.stride)
             stop = (stop + axis.before - axis.extent) // axis.stride + 1
+        if isinstance(layer, Growth):
+            start, stop = start * layer.factor[0], stop * layer.factor[0]
         return start, stop
 
     *_, last = flow.walk([(0, flow.tensors[0].shape[0])], step)
@@ -120,6 +123,8 @@ def score(network: Network, outputs: Ints, split: DataSplit) -> Scores:
     if network.ends_in_argmax and last.positions > 1:
         return _position_scores(network, outputs, split)
     if split.targets is not None:
+        if split.per_position and split.targets[0].size == last.positions < last.size:
+            return _position_scores(network, classes_of(outputs.reshape(-1, last.channels)), split)
         if split.targets[0].size == last.size:
             return regression_scores(
                 np.ldexp(outputs, -last.frac), without_start_up(split, network)
@@ -141,7 +146,7 @@ def score(network: Network, outputs: Ints, split: DataSplit) -> Scores:
 
 def _position_scores(network: Network, given: Ints, split: DataSplit) -> Scores:
     """For a class at each position. The data has their numbers as its targets."""
-    labels, count = split.targets, class_count(network)
+    labels, count = split.targets, max(network.scores.channels, 2)
     if labels is None or labels.size != given.size or not np.isin(labels, range(count)).all():
         if labels is not None or split.y is not None:
             log.warning(

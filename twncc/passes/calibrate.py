@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from twncc.fixed import Reals
 from twncc.ir.graph import Graph
 from twncc.passes import input_format
-from twncc.passes.calibration import Activation, Calibration, Outlook, Site
+from twncc.passes.calibration import OUTPUT_BITS, Activation, Calibration, Outlook, Site
 from twncc.passes.draft import Draft
 from twncc.passes.formats import covering_format
 from twncc.passes.fuse import Fused, Fusion
@@ -20,7 +20,6 @@ from twncc.passes.host import leading
 from twncc.passes.pending import Pending
 from twncc.passes.rules import rule_for
 
-_OUTPUT_BITS = 4
 # An output is left exact if its scale and bias take no more fraction bits than these.
 _EXACT_OUTPUT_BITS = 8
 
@@ -113,4 +112,4 @@ def _output(calibration: Calibration, last: Activation) -> Activation:
         return last
     # Saturated outputs would tie, so they get room for twice the values seen.
     values = calibration.seen(last) * (1 if calibration.headroom else 2)
-    return calibration.round(last, covering_format(values, bits=calibration.bits + _OUTPUT_BITS))
+    return calibration.round(last, covering_format(values, bits=calibration.bits + OUTPUT_BITS))

@@ -12,6 +12,8 @@ from twncc.passes.formats import closest_format, covering_format
 from twncc.passes.pending import Pending
 from twncc.passes.real import Quantizer, is_power_of_two
 
+OUTPUT_BITS = 4
+"""How much wider an output is than an activation."""
 _CHANNEL_HEADROOM = 1.25
 _FINEST_CHANNEL = 1 / 16
 

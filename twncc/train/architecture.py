@@ -82,12 +82,7 @@ def read_architecture(
     options = read_keys(Options, {"nu": nu, "act_bits": act_bits, "epochs": epochs})
     classes, chosen = _count_outputs(data), source is None
     if source is None and data.per_position:
-        if not data.per_sample:
-            raise TwnccError(
-                f"{data.source}: each pixel has a target, for which there is no preset; give "
-                "--arch a file whose last layer is a conv"
-            )
-        source = "causal"
+        source = "causal" if data.per_sample else "unet"
     if source is None and len(data.x.shape) <= 2 and not hop:
         log.info("frames are flat, so this trains the mlp; `--arch default` reads them as signals")
         source = "table" if budgeted else "mlp"
@@ -133,17 +128,24 @@ def gives_positions(source: ArchSource | None) -> bool | None:
     return _read_file(source).layer[-1].get("kind") == "conv" if source else None
 
 
+def takes_images(source: ArchSource | None) -> bool:
+    """Whether the preset or file `source` says that frames have two axes."""
+    return bool(source and _read_file(source).axes == 2)
+
+
 def _check_last_layer(last: ArchBlock, data: DataSplit, *, outputs: int) -> None:
     if isinstance(last.layer, Conv) != data.per_position:
         raise TwnccError(
-            "each position has a target, so the last layer must be a conv, as in the preset causal"
+            "each position has a target, so the last layer must be a conv, as in the preset "
+            + ("causal" if data.per_sample else "unet")
             if data.per_position
             else f"{LAST_LAYER_RULE}; a conv is for a target at each sample: see --per-sample"
         )
     if data.targets is not None and last.layer.numbers().shape[1] != outputs:
         key = "filter" if data.per_position else "unit"
+        wanted = "classes" if data.masks else "targets"
         raise TwnccError(
-            f"the last layer needs a {key} for each of the {outputs} targets; leave {key}s out"
+            f"the last layer needs a {key} for each of the {outputs} {wanted}; leave {key}s out"
         )
 
 
@@ -195,10 +197,10 @@ def _as_toml(value: Any) -> Any:
 
 
 def _count_outputs(data: DataSplit) -> int:
-    if data.targets is not None:
+    if data.targets is not None and data.is_regression:
         return int(data.targets.shape[-1])
-    if data.y is None:
+    if (labels := data.class_numbers) is None:
         raise TwnccError(f"{data.source}: training needs labels, and there are none")
-    if data.y.min() == data.y.max():
-        raise TwnccError(f"{data.source}: every training frame has the label {data.y[0]}")
-    return max(int(data.y.max()) + 1, len(data.classes))
+    if labels.min() == labels.max():
+        raise TwnccError(f"{data.source}: every training frame has the label {labels[0]}")
+    return max(int(labels.max()) + 1, len(data.classes))

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -29,9 +30,14 @@ def batches(
     for index in range(batch_count(data, recipe)):
         chosen = order[index * recipe.batch_size : (index + 1) * recipe.batch_size]
         x = frames_for(data, shape, chosen)
-        if len(shape) == 3:
-            x = augment(x, shift=recipe.shift, flip=recipe.flip, random=random)
-        yield x, labels[chosen]
+        y, moves = labels[chosen], partial(augment, shift=recipe.shift, flip=recipe.flip)
+        if len(shape) == 3 and y.shape[:-1] == x.shape[:-1]:
+            # Each pixel's targets move with it.
+            x, y = np.split(moves(np.concatenate([x, y], -1), random=random), [shape[-1]], -1)
+            y = y.astype(np.float32)
+        elif len(shape) == 3 and not data.per_position:
+            x = moves(x, random=random)
+        yield x, y
 
 
 def augment(images: Array, *, shift: float, flip: bool, random: np.random.Generator) -> Array:

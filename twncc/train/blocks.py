@@ -13,6 +13,8 @@ from twncc.io.toml_file import read_keys, suggest
 from twncc.ir.check import check_layer, check_names, check_weight_count, within
 from twncc.ir.layer import Layer
 from twncc.ir.ops import Add, Concat, Conv, Dense, MaxPool, Pad, SumPool, Weighted
+from twncc.ir.ops.depth_to_space import DepthToSpace
+from twncc.ir.ops.upsample import Upsample
 from twncc.ir.tensor import Tensor
 from twncc.ir.windows import Padding, check_window
 from twncc.ir.wiring import INPUT, check_all_read, resolve_inputs
@@ -155,6 +157,10 @@ def _layer(name: str, keys: ArchLayerKeys, tensor: Tensor, *, classes: int, note
             return _POOLS[keys.kind](name, size, stride, _padding(keys.padding, size, ()))
         case schema.ArchPadKeys():
             return Pad(name, keys.padding)
+        case schema.ArchUpsampleKeys():
+            return Upsample(name, _per_axis(keys.factor, tensor), keys.mode)
+        case schema.ArchGrowthKeys():
+            return DepthToSpace(name, _per_axis(keys.factor, tensor))
     return Add(name) if keys.kind == "add" else Concat(name)
 
 

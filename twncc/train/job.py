@@ -93,7 +93,7 @@ def _fit(
     raw: Format | None,
     progress: Progress,
 ) -> Trained:
-    units = None if data.targets is None else Units.of(data.targets)
+    units = None if data.targets is None or data.masks else Units.of(data.targets)
     rounder = Rounder(architecture.name, data, frames=frames, units=units, raw=raw)
     if budget:
         quoter = Quoter(budget, rounder.draft)

@@ -11,6 +11,7 @@ from twncc.fixed import Format, Reals
 from twncc.ir.graph import Graph
 from twncc.ir.layer import Layer
 from twncc.ir.ops import MaxPool, Relu
+from twncc.ir.ops.upsample import Upsample
 from twncc.ir.tensor import Tensor
 from twncc.ir.wiring import INPUT
 from twncc.passes.draft import Draft
@@ -39,15 +40,17 @@ def outline(architecture: Architecture, frames: Reals) -> tuple[Graph, dict[str,
         outputs = [draft.add(replace(layer, name=draft.fresh(layer.name)), *outputs)]
     for number, block in enumerate(architecture.blocks, 1):
         sources = [outputs[source] for source in block.sources]
-        for layer in _layers(block, number, draft):
+        for layer in _layers(block, number, draft, draft.tensors[sources[0]]):
             sources = [draft.add(layer, *sources)]
             owners[layer.name] = block
         outputs += sources
     return draft.graph(outputs[-1]), owners
 
 
-def _layers(block: ArchBlock, number: int, draft: Draft) -> list[Layer]:
+def _layers(block: ArchBlock, number: int, draft: Draft, input: Tensor) -> list[Layer]:
     layers = [block.layer]
+    if isinstance(block.layer, Upsample) and (gain := block.layer.gain(input)) > 1:
+        layers.append(Scale(draft.fresh(f"{block.name}_scale"), 1 / gain))
     if max(block.pool, default=1) > 1:
         # Ahead of batch-norm, the pool leaves it fewer values, here and in hardware.
         layers.append(MaxPool(draft.fresh("pool", numbered=True), block.pool, block.pool))

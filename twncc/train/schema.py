@@ -6,6 +6,7 @@ from pydantic import Field, PlainValidator
 from pydantic_core import PydanticCustomError
 
 from twncc.io.toml_file import Keys
+from twncc.ir.ops.upsample import Mode
 from twncc.ir.windows import EdgesKey, Padding, read_edges
 
 Nu = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -106,6 +107,14 @@ class ArchPadKeys(ArchLayerKeys):
     padding: EdgesKey
 
 
+class ArchGrowthKeys(ArchLayerKeys):
+    factor: int | list[int] = 2
+
+
+class ArchUpsampleKeys(ArchGrowthKeys):
+    mode: Mode = "nearest"
+
+
 KINDS: dict[str, type[ArchLayerKeys]] = {
     "conv": ArchConvKeys,
     "dense": DenseKeys,
@@ -115,4 +124,6 @@ KINDS: dict[str, type[ArchLayerKeys]] = {
     "sumpool": ArchPoolKeys,
     "avgpool": ArchPoolKeys,
     "pad": ArchPadKeys,
+    "upsample": ArchUpsampleKeys,
+    "depth_to_space": ArchGrowthKeys,
 }

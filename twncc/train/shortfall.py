@@ -34,15 +34,15 @@ def shortfall(
 
     Rounding moves answers both ways, so a loss counts only above `sigmas` standard errors.
     """
-    if data.targets is None:
-        assert data.y is not None
-        right = [classes_of(outputs) == data.y for outputs in (floats, integers)]
+    if (labels := data.class_numbers) is not None:
+        right = [classes_of(x.reshape(len(labels), -1)) == labels for x in (floats, integers)]
         found = [
-            _of_accuracy("accuracy", *right, weights=np.ones(len(data)), sigmas=sigmas),
+            _of_accuracy("accuracy", *right, weights=np.ones(len(labels)), sigmas=sigmas),
             # A rare class can be lost whole within a point of accuracy.
-            _of_accuracy("mean recall", *right, weights=_by_class(data.y), sigmas=sigmas),
+            _of_accuracy("mean recall", *right, weights=_by_class(labels), sigmas=sigmas),
         ]
     else:
+        assert data.targets is not None
         count = data.targets.shape[-1]
         names = data.target_names if len(data.target_names) == count else range(count)
         values = (data.scored_rows(each).T for each in (floats, integers, data.targets))

@@ -74,10 +74,11 @@ def past_start_up(data: DataSplit, graph: Graph) -> DataSplit:
     """`data`, with the targets that a stream of `graph` would see as a frame does."""
     if data.targets is None or not data.per_position:
         return data
-    if (output := graph.tensors[-1].shape) != data.targets.shape[1:]:
+    if (output := graph.tensors[-1].shape)[:-1] != data.targets.shape[1:-1]:
+        padding = "causal" if data.per_sample else "same"
         raise TwnccError(
             f"{data.source}: a frame's targets have shape {list(data.targets.shape[1:])}, and the "
-            f'architecture gives {list(output)}; pad its layers, as with padding = "causal"'
+            f'architecture gives {list(output)}; pad its layers, as with padding = "{padding}"'
         )
     if len(graph.input_shape) == 2:
         start, stop = steady(graph)

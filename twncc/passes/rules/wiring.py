@@ -9,13 +9,11 @@ from twncc.fixed import Interval, Reals
 from twncc.ir.ops.depth_to_space import DepthToSpace
 from twncc.ir.ops.select import Select
 from twncc.ir.ops.upsample import Upsample
-from twncc.passes.calibration import Activation, Calibration, Site
+from twncc.passes.calibration import OUTPUT_BITS, Activation, Calibration, Site
 from twncc.passes.formats import holding
 from twncc.passes.integers import PRECISION, IntegerDraft, IntegerValue, magnitudes
 from twncc.passes.rules.rule import LayerRule
 from twncc.passes.rules.sums import rounded_operand
-
-OUTPUT_BITS = 4
 
 
 class SelectRule(LayerRule[Select]):
