@@ -5,7 +5,7 @@ Frames go in as arrays or nested lists of integers, and results come out as nest
 
 from fractions import Fraction
 from itertools import product
-from math import floor
+from math import exp, floor, tanh
 from typing import NamedTuple
 
 import numpy as np
@@ -195,7 +195,72 @@ def _argmax(layer, x):
     return _Tensor(result, (*x.shape[:-1], 1), 0)
 
 
+_CURVES = {
+    "tanh": tanh,
+    "sigmoid": lambda v: 1 / (1 + exp(-v)),
+    "hard_sigmoid": lambda v: max(0, min(1, v / 6 + _HALF)),
+    "steep_hard_sigmoid": lambda v: max(0, min(1, v / 5 + _HALF)),
+}
+
+
+def _recurrent(layer, x):
+    two, out, units = Fraction(2), layer.format, len(layer.weights)
+    gates, c, g = {"rnn": 1, "gru": 3, "lstm": 4}[layer.kind], layer.coefficient_frac, out.bits - 1
+    high = 2 ** (out.bits - 1) - 1 if out.signed else 2**out.bits - 1
+    low = 0 if not out.signed else -high if out.narrow else -high - 1
+    gains = [round(Fraction(v) * two**c) for v in np.resize(layer.gain, units * gates).tolist()]
+    biases = [round(Fraction(v) * two**x.frac) for v in np.resize(layer.bias, units).tolist()]
+    columns, top = layer.weights.T.tolist(), 2 ** (layer.memory_bits - 1)
+
+    def over(value, bits):
+        return floor(value / two**bits + _HALF)
+
+    def curve(name, n, frac):
+        n = max(-8 * 2**x.frac, min(8 * 2**x.frac - 1, n))
+        return over(Fraction(_CURVES[name](n / two**x.frac)), -frac)
+
+    def gate(n):
+        return curve(layer.gate_activation, n, g)
+
+    def activate(n):
+        if layer.activation in _CURVES:
+            return max(low, min(high, curve(layer.activation, n, out.frac)))
+        return max(0 if layer.activation == "relu" else low, min(high, over(n, x.frac - out.frac)))
+
+    def sums(vector):
+        bits = c + out.frac + (layer.weight_frac or 0) - x.frac
+        return [over(a * _dot(vector, w), bits) for a, w in zip(gains, columns, strict=True)]
+
+    h, memory, result = [0] * units, [0] * units, {}
+    for position in _indices(x.shape[:-1]):
+        given, s = [x.cells[*position, k] for k in range(units * gates)], sums(h)
+        both = [a + b for a, b in zip(given, s, strict=True)]
+        if layer.kind == "rnn":
+            h = list(map(activate, both))
+        elif layer.kind == "lstm":
+            for u in range(units):
+                i, f, n, o = both[4 * u : 4 * u + 4]
+                total = over(gate(f) * memory[u], g) + over(gate(i) * activate(n), g)
+                memory[u] = max(-top, min(top - 1, total))
+                h[u] = over(gate(o) * activate(over(memory[u], out.frac - x.frac)), g)
+        else:
+            r = list(map(gate, both[1::3]))
+            if layer.reset_after:
+                recalled = [over(r[u] * (s[3 * u + 2] + biases[u]), g) for u in range(units)]
+            else:
+                recalled = sums([over(r[u] * h[u], g) for u in range(units)])[2::3]
+            for u in range(units):
+                n = activate(given[3 * u + 2] + recalled[u])
+                h[u] = n + over(gate(both[3 * u]) * (h[u] - n), g)
+        result |= {(*position, u): value for u, value in enumerate(h)}
+    if layer.all_steps:
+        return _Tensor(result, (*x.shape[:-1], units), out.frac)
+    ones = [1] * len(position)
+    return _Tensor(dict(zip(_indices((*ones, units)), h, strict=True)), (*ones, units), out.frac)
+
+
 _KINDS = {
+    **dict.fromkeys(["gru", "lstm", "rnn"], _recurrent),
     "argmax": _argmax,
     "conv": _conv,
     "dense": _dense,

@@ -41,6 +41,11 @@ def least_depth(matrix: Ints, *, operands: int = 2) -> int:
     return _least_depth(signed_digits(matrix), operands)
 
 
+def most_depth(matrix: Ints) -> int:
+    """The most levels that a search with no `max_depth` gives, with adders of any kind."""
+    return max(least_depth(matrix, operands=operands) for operands in (2, 3)) + _SPARE_LEVELS
+
+
 def _least_depth(digits: Digits, operands: int) -> int:
     terms, negated = digits.per_column(), digits.subtracting()
     # A negation takes the place of a delay, which any tree of two-input adders has unless it is

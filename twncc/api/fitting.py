@@ -6,10 +6,12 @@ from dataclasses import replace
 
 from twncc.api.goal import Goal
 from twncc.errors import CheckFailed
+from twncc.ir.graph import Network
 from twncc.ir.streaming import Replay, StreamingNetwork
 from twncc.progress import log
 from twncc.schedule.context import DEFAULT_CLOCK_MHZ, Settings
 from twncc.schedule.ends import adapt, paced
+from twncc.schedule.feedback import Feedback
 from twncc.schedule.misfit import advice_on_sharing, explain, rate_of
 from twncc.schedule.operation_graph import OperationGraph
 from twncc.schedule.rates import Rates
@@ -29,11 +31,20 @@ def too_fast(goal: Goal, rates: Rates, *, best: Schedule | None = None) -> Check
     fitting = best and f", and {rate_of(network, clock, best.cycles_per_frame)} on this device"
     replays = any(isinstance(layer, Replay) for layer in network.layers)
     limit = "replaying each window" if replays else "the input port"
+    if loop := _limiting_loop(network, rates.settings, period=rates.least_period):
+        limit = f"{loop},"
     return CheckFailed(
         f"no design reaches {goal.rate} at {clock:g} MHz: {limit} allows "
         f"{rate_of(network, clock, rates.least_period)} at most{fitting or ''}"
         + advice_on_sharing(network)
     )
+
+
+def _limiting_loop(network: Network, settings: Settings, *, period: int) -> Feedback | None:
+    """The recurrent cell that allows no shorter `period`, if there is one."""
+    graph = OperationGraph(network, settings)
+    loop = Feedback.slowest(graph.operations, settings)
+    return loop if loop and period - graph.rows * graph.row_beats < loop.frame_clocks else None
 
 
 def fit(solver: Solver, goal: Goal) -> Schedule:
@@ -57,6 +68,9 @@ def fit(solver: Solver, goal: Goal) -> Schedule:
     if not design:
         assert goal.device, "with no limits, some form of each layer keeps up"
         raise CheckFailed(explain(solver, settings, rates, rate=goal.rate))
+    loop = _limiting_loop(solver.network, design.settings, period=design.cycles_per_frame)
+    if loop and not goal.rate:
+        log.info(f"the rate is set by {loop}")
     if not goal.latency:
         return design
     rates_to_try = _faster(design, rates, goal.latency) if fps else [design.settings]

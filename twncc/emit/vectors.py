@@ -10,7 +10,7 @@ import numpy as np
 from twncc.emit.manifest import CoreManifest, FramePort
 from twncc.fixed import Format, Interval, Ints
 from twncc.ir.graph import Network
-from twncc.ir.ops import Conv, Weighted
+from twncc.ir.ops import Conv, Dense
 
 FOLDER = "vectors"
 _SERIAL_WORD_BITS = 16
@@ -20,7 +20,7 @@ def network_frames(network: Network, *, count: int, seed: int) -> Ints:
     """Random frames, among them ones that drive the first weighted layer to its extremes."""
     shape = network.input.shape
     readers = (network.layers[number] for number in network.readers[0])
-    first = next((layer for layer in readers if isinstance(layer, Weighted)), None)
+    first = next((layer for layer in readers if isinstance(layer, Conv | Dense)), None)
     signs = first.weights if first else np.ones((prod(shape), 1), dtype=np.int64)
     if isinstance(first, Conv):
         kernel = first.matrix().reshape(*first.kernel, shape[-1], -1)

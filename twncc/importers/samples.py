@@ -77,8 +77,8 @@ def shuffle(data: DataSplit) -> np.ndarray:
 def work(graph: Graph) -> int:
     """About how long a frame takes to compute, in multiplications."""
     products = sum(
-        len(layer.weights) * output.size
-        for layer, output in zip(graph.layers, graph.tensors[1:], strict=True)
+        layer.products(*graph.inputs_of(number))
+        for number, layer in enumerate(graph.layers)
         if isinstance(layer, Weighted)
     )
     return products + _WORK_A_VALUE * sum(tensor.size for tensor in graph.tensors)

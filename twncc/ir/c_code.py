@@ -21,6 +21,9 @@ class CCode:
     body: str
     constants: Mapping[str, ArrayLike] = field(default_factory=dict)
     """Integers, of one or two axes."""
+    state: int = 0
+    """In a stream, the size of the array `state`, which lasts from call to call. `body` then also
+    sees `start`: the position in `x` at which the signal begins."""
 
 
 def loop(index: str, count: int, *body: str) -> str:

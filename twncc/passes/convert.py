@@ -46,6 +46,6 @@ def convert(
 
 def check_finite(graph: Graph) -> None:
     for layer in graph.layers:
-        fields = ("weights", "a", "b", "slope", "step", "zero")
+        fields = ("weights", "a", "b", "bias", "slope", "step", "zero")
         if not all(np.isfinite(getattr(layer, field, 0.0)).all() for field in fields):
             raise TwnccError(f"layer {layer.name!r} holds NaN or infinity")

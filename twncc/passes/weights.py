@@ -9,7 +9,7 @@ from scipy.linalg import cholesky, inv
 from twncc.fixed import Ints, Reals
 from twncc.ir.graph import Graph
 from twncc.ir.layer import Layer
-from twncc.ir.ops import Conv, Weighted
+from twncc.ir.ops import Conv, Recurrent, Weighted
 from twncc.ir.tensor import Tensor
 from twncc.ir.windows import sliding_windows
 from twncc.passes.pending import groups_of
@@ -133,6 +133,8 @@ def _best_step(weights: Reals, top: int) -> Reals:
 
 def _inputs(layer: Weighted, x: Reals) -> Reals:
     """For each group, a sample of the vectors that its weights multiply."""
+    if isinstance(layer, Recurrent):
+        return layer.unroll(x).reshape(1, -1, layer.units)
     if not isinstance(layer, Conv):
         return x.reshape(1, len(x), -1)
     windows = sliding_windows(x, layer.axes(Tensor(x.shape[1:])))

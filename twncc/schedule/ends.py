@@ -11,17 +11,29 @@ from twncc.blocks.register import Register
 from twncc.errors import TwnccError
 from twncc.ir.graph import Network
 from twncc.schedule.context import Settings
+from twncc.schedule.feedback import Feedback
 from twncc.schedule.operation_graph import OperationGraph
 from twncc.schedule.schedule import Schedule
 from twncc.schedule.timing import buffered
 
 
 def paced(network: Network, settings: Settings, *, exact: bool = False) -> Settings:
-    """`settings` with an input interval that packed ports keep up with. An `exact` one must do."""
-    if not settings.ends.word_bits:
-        return settings
+    """`settings` with an input interval that cells and packed ports keep up with.
+
+    An `exact` one must do.
+    """
     graph = OperationGraph(network, settings)
     port, beats = graph.source, graph.rows * graph.row_beats
+    loop = Feedback.slowest(graph.operations, settings)
+    if loop and (least := -(-loop.frame_clocks // beats)) > settings.input_interval:
+        if exact:
+            raise TwnccError(
+                f"--input-interval is {settings.input_interval}, but it must be at least {least} "
+                f"for {loop}"
+            )
+        return paced(network, replace(settings, input_interval=least, serial=True))
+    if not settings.ends.word_bits:
+        return settings
     least = max(port.beat_words, -(-frame_clocks(port) // beats))
     if exact and settings.input_interval < least:
         raise TwnccError(

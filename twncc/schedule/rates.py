@@ -30,9 +30,9 @@ class Rates:
         """Past this, nothing gets smaller: every layer has time to do one thing a clock."""
         tensors = self.network.tensors
         work = [tensor.size * limits.FORMAT_BITS for tensor in tensors]
-        for layer, output in zip(self.network.layers, tensors[1:], strict=True):
+        for number, layer in enumerate(self.network.layers):
             if isinstance(layer, Weighted):
-                work.append(layer.weights.size * output.positions)
+                work.append(layer.products(*self.network.inputs_of(number)))
         return max(2 * max(work), self.least_period)
 
     def within(self, period: float) -> Settings | None:

@@ -16,6 +16,7 @@ from twncc.ir.ops.maxpool import MaxPool as MaxPool
 from twncc.ir.ops.multiply import Multiply as Multiply
 from twncc.ir.ops.pad import Pad as Pad
 from twncc.ir.ops.pool import Pool as Pool
+from twncc.ir.ops.recurrent import Recurrent as Recurrent
 from twncc.ir.ops.relu import Relu as Relu
 from twncc.ir.ops.sumpool import SumPool as SumPool
 from twncc.ir.ops.table import Table as Table

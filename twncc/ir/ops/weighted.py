@@ -51,6 +51,10 @@ class Weighted(Layer):
         """The layer's output with these `weights`, in the type of the arguments."""
         raise NotImplementedError
 
+    def products(self, tensor: Tensor) -> int:
+        """How many a frame takes."""
+        return self.weights.size * self.output(tensor).positions
+
     def keys(self) -> dict[str, Any]:
         return {"weight_frac": self.weight_frac, "digit_width": self.digit_width}
 

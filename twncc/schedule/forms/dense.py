@@ -33,7 +33,7 @@ def candidates(context: LayerContext) -> Offers:
         context, layer.weights, bits_a_clock=digit_width or trees.word_bits(context)
     )
     output = output_beat(operation, operation.output.size)
-    tree = Unsearched("unrolled", least, output, lambda: [_unrolled(context, layer, digit_width)])
+    tree = Unsearched("unrolled", least, output, lambda: [unrolled(context, layer, digit_width)])
     return [tree] if layer.digit_width else [*folds(context, layer), tree]
 
 
@@ -77,7 +77,7 @@ def _dot_product(
     return replace(dot, product_clocks=dot.multiplier.clocks(family, clock_mhz))
 
 
-def _unrolled(context: LayerContext, layer: Dense, digit_width: int | None) -> Candidate:
+def unrolled(context: LayerContext, layer: Dense, digit_width: int | None) -> Candidate:
     operation = context.operation
     inputs, outputs = layer.weights.shape
     intervals = operation.input_ranges * operation.input.positions
