@@ -183,7 +183,7 @@ REFUSED = {
     "'each' .PReLU.: .*shared_axes": lambda: images(layers.PReLU("normal", name="each")),
     "'own' .Doubled.: this kind": lambda: sequential((4,), Doubled(2, name="own")),
     "'code' .Lambda.: this kind": lambda: sequential((4,), layers.Lambda(relu, name="code")),
-    ".Multiply.: .*only by a constant": lambda: functional(lambda x: layers.Dense(2)(x * x)),
+    "Divide.: .*only by a constant": lambda: functional(lambda x: layers.Dense(2)(x / x)),
     "'rows' .Concatenate.: .*only channels": lambda: functional(stacked),
     "outputs 'middle' and 'end'": lambda: functional(two_outputs),
     "inputs 'in0' and 'in1'": lambda: functional(lambda *x: [layers.ReLU()(y) for y in x], 2),

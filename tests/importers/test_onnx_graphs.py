@@ -84,11 +84,6 @@ def test_a_slice_of_more_than_padding(tmp_path):
     check(g, tmp_path)
 
 
-@pytest.mark.parametrize("gate", ["Sigmoid", "HardSigmoid"])
-def test_a_tensor_times_a_function_of_itself(gate, tmp_path):
-    check(Graph(5).then(gate).then("Mul", "x"), tmp_path, within=2e-3)
-
-
 @pytest.mark.parametrize("operands", [(7.0, 5.0), (7.0, 0.1, 4.0)])
 def test_both_versions_of_trunc_after_an_average(operands, tmp_path):
     g = Graph(2, 4, 4).quant(0.1, 5).then("AveragePool", kernel_shape=[2, 2], strides=[2, 2])

@@ -179,7 +179,7 @@ def test_element_wise_functions(kind, operands, attributes, tmp_path):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda g: g.then("Mul", "x", name="square"), "'square' .Mul.: of two tensors, only"),
+        (lambda g: g.then("Div", "x", name="ratio"), "'ratio' .Div.: of two tensors, only"),
         (lambda g: g.then("Relu").then("Concat", "x", axis=0), "batch axis"),
         (lambda g: g.then("GlobalMaxPool").then("Add", "x"), "they must be equal"),
         (lambda g: g.then("Pad", [0, 0, 1, 1] * 2, mode="reflect"), "only padding with zeros"),

@@ -17,7 +17,7 @@ from twncc.importers.values import SourceValue, channels_last, is_counted
 from twncc.ir.frame_layout import FrameLayout
 from twncc.ir.graph import Graph
 from twncc.ir.layer import Layer
-from twncc.ir.ops import Add, Concat, Conv, Dense, Pad, Pool
+from twncc.ir.ops import Add, Concat, Conv, Dense, Multiply, Pad, Pool
 from twncc.ir.tensor import Tensor
 from twncc.ir.windows import SINGLE_ROW, Axis, Padding, check_window, simplest_padding
 from twncc.ir.wiring import INPUT
@@ -161,15 +161,24 @@ class GraphBuilder:
         if len({x.shape for x in terms}) > 1:
             shapes = " and ".join(str(list(x.shape)) for x in terms)
             raise TwnccError(f"its inputs have the shapes {shapes}; they must be equal")
-        if len({x.layout for x in terms}) > 1:
-            for x in terms:
-                self._settle_by_default(x)
-        first = terms[0]
-        if any(
-            x.layout.shape != first.layout.shape or (x.order != first.order).any() for x in terms
-        ):
-            terms = self._flat(name, terms)
-        return replace(terms[0], layer=self._add(Add(name), *terms)) if terms[1:] else first
+        terms = self._alike(name, terms)
+        return replace(terms[0], layer=self._add(Add(name), *terms)) if terms[1:] else terms[0]
+
+    def multiply(self, name: str, first: SourceValue, second: SourceValue) -> SourceValue:
+        """Their shapes broadcast as NumPy's do."""
+        x, gate = sorted((first, second), key=lambda value: -value.cells.size)
+        shape = np.broadcast_shapes(x.shape, gate.shape)
+        if x.layout is not gate.layout:
+            self._settle_by_default(x)
+            self._settle_by_default(gate)
+        if not gate.is_gate_of(x):
+            if gate.cells.size < prod(shape):
+                raise TwnccError(
+                    f"its inputs have the shapes {list(first.shape)} and {list(second.shape)}; "
+                    "the smaller must have one value for each channel, or one for each position"
+                )
+            x, gate = self._alike(name, [x.reshape(shape), gate.reshape(shape)])
+        return replace(x, layer=self._add(Multiply(name), x, gate)).reshape(shape)
 
     def concat(self, name: str, parts: Sequence[SourceValue], axis: int) -> SourceValue:
         for x in parts:
@@ -279,6 +288,15 @@ class GraphBuilder:
             log.info(f"the network's output has its channels last, as {list(x.layout.shape)}")
             return x
         return self._spread("output_order", x, why="the order of the model's outputs")
+
+    def _alike(self, name: str, values: Sequence[SourceValue]) -> Sequence[SourceValue]:
+        """`values`, which have one shape in the source, with one layout and order in the graph."""
+        if len({x.layout for x in values}) > 1:
+            for x in values:
+                self._settle_by_default(x)
+        shape, order = values[0].layout.shape, values[0].order
+        same = all(x.layout.shape == shape and (x.order == order).all() for x in values)
+        return values if same else self._flat(name, values)
 
     def _flat(self, name: str, values: Sequence[SourceValue]) -> list[SourceValue]:
         """Vectors that a join can take, each value being a channel of its own."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.special import expit, log_softmax, ndtr, softmax
+from scipy.special import erf, expit, log_softmax, ndtr, softmax
 
 from twncc.fixed import Reals
 
@@ -23,6 +23,7 @@ FUNCTIONS: dict[str, Callable[..., Reals]] = {
     "Abs": np.abs,
     "Celu": lambda x, alpha=1.0: _elu(x / alpha) * alpha,
     "Elu": _elu,
+    "Erf": erf,
     "Exp": np.exp,
     "Gelu": _gelu,
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: np.clip(alpha * x + beta, 0, 1),

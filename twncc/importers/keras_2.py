@@ -6,11 +6,22 @@ from typing import Any
 
 from twncc.importers.keras_activations import keras_2_hard_sigmoid
 from twncc.importers.keras_file import MODELS, Entry, entries, is_link, links
-from twncc.importers.keras_graph import ARGMAX, DIFFERENCE, INDEXING, PRODUCT, QUOTIENTS, RELU, SUM
+from twncc.importers.keras_graph import (
+    ACTIVATIONS,
+    ARGMAX,
+    DIFFERENCE,
+    INDEXING,
+    PRODUCT,
+    QUOTIENTS,
+    SUM,
+)
 
+_ACTIVATIONS = {name: operation for operation, name in ACTIVATIONS.items()}
 _FUNCTIONS = {
     "__operators__.add": SUM, "math.add": SUM, "math.subtract": DIFFERENCE,
-    "math.multiply": PRODUCT, "math.truediv": QUOTIENTS[1], "nn.relu": RELU,
+    "math.multiply": PRODUCT, "math.truediv": QUOTIENTS[1],
+    **{f"nn.{name}": _ACTIVATIONS[name] for name in ("relu", "relu6", "silu")},
+    **{f"math.{name}": _ACTIVATIONS[name] for name in ("sigmoid", "tanh")},
     "__operators__.getitem": INDEXING, "math.argmax": ARGMAX,
 }  # fmt: skip
 # Settings that did nothing in Keras 2, and that Keras 3 refuses.

@@ -16,10 +16,15 @@ from twncc.errors import TwnccError
 # What arithmetic on tensors, such as `x + y`, puts into a functional model.
 SUM, DIFFERENCE, PRODUCT, NEGATION = numpy.Add, numpy.Subtract, numpy.Multiply, numpy.Negative
 QUOTIENTS = (numpy.Divide, numpy.TrueDivide)
-CONCATENATION, INDEXING, MEAN, RELU = numpy.Concatenate, numpy.GetItem, numpy.Mean, nn.Relu
+CONCATENATION, INDEXING, MEAN = numpy.Concatenate, numpy.GetItem, numpy.Mean
+ACTIVATIONS = {
+    nn.HardSigmoid: "hard_sigmoid", nn.HardSilu: "hard_silu", nn.Relu: "relu", nn.Relu6: "relu6",
+    nn.Sigmoid: "sigmoid", nn.Silu: "silu", numpy.Tanh: "tanh",
+}  # fmt: skip
 ARGMAX = numpy.Argmax
 OPERATIONS = (
-    SUM, DIFFERENCE, PRODUCT, NEGATION, *QUOTIENTS, CONCATENATION, INDEXING, MEAN, RELU, ARGMAX,
+    SUM, DIFFERENCE, PRODUCT, NEGATION, *QUOTIENTS, CONCATENATION, INDEXING, MEAN, ARGMAX,
+    *ACTIVATIONS,
 )  # fmt: skip
 
 

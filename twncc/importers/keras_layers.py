@@ -1,6 +1,7 @@
 """What each kind of Keras layer adds to a real-valued graph."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import keras
@@ -15,7 +16,7 @@ from twncc.importers.builder import GraphBuilder, PoolKind
 from twncc.importers.keras_activations import ACTIVATION_LAYERS, activate
 from twncc.importers.refusals import unsupported
 from twncc.importers.values import SourceValue
-from twncc.ir.ops import MaxPool, Relu
+from twncc.ir.ops import MaxPool
 from twncc.ir.windows import Axis
 from twncc.passes.real import AveragePool, batch_norm
 from twncc.train.layers import Ternary, TernaryConv1D, TernaryConv2D, TernaryDense, as_reals
@@ -34,7 +35,7 @@ _AVERAGES = (
 )  # fmt: skip
 _PADS = (layers.ZeroPadding1D, layers.ZeroPadding2D)
 _CROPS = (layers.Cropping1D, layers.Cropping2D)
-_JOINS = (layers.Add, layers.Average, layers.Concatenate, layers.Subtract)
+_JOINS = (layers.Add, layers.Average, layers.Concatenate, layers.Multiply, layers.Subtract)
 _SCALES = (layers.BatchNormalization, layers.Normalization, layers.Rescaling)
 _MOVES = (layers.Flatten, layers.Permute, layers.Reshape)
 # These change nothing once training is over.
@@ -186,6 +187,8 @@ def _join(layer: Any, parts: Sequence[SourceValue], builder: GraphBuilder) -> So
     name = layer.name
     if isinstance(layer, layers.Concatenate):
         return builder.concat(name, parts, parts[0].frame_axis(layer.axis))
+    if isinstance(layer, layers.Multiply):
+        return reduce(partial(builder.multiply, name), parts)
     if isinstance(layer, layers.Subtract):
         parts = [parts[0], builder.scale(f"{name}_negated", parts[1], -1.0)]
     y = builder.add(name, parts)
@@ -203,8 +206,8 @@ def _operation(operation: Any, operands: Sequence[Any], builder: GraphBuilder) -
     x, *more = (each for each in operands if isinstance(each, SourceValue))
     if kind is operations.INDEXING:
         return builder.crop(name, x, _index(operands[1], x))
-    if kind is operations.RELU:
-        return builder.apply(Relu(name), x)
+    if kind in operations.ACTIVATIONS:
+        return activate(keras.activations.get(operations.ACTIVATIONS[kind]), name, x, builder)
     if kind is operations.NEGATION:
         return builder.scale(name, x, -1.0)
     if kind is operations.MEAN:
@@ -217,8 +220,12 @@ def _operation(operation: Any, operands: Sequence[Any], builder: GraphBuilder) -
             more[0] if kind is operations.SUM else builder.scale(f"{name}_negated", more[0], -1)
         )
         return builder.add(name, [x, second])
+    if more and kind is operations.PRODUCT:
+        if len(x.shape) != len(more[0].shape):
+            raise TwnccError("its operands differ in their number of axes, so it mixes up frames")
+        return builder.multiply(name, x, more[0])
     if more or (kind in operations.QUOTIENTS and x is not operands[0]):
-        raise TwnccError("a tensor can be multiplied or divided only by a constant")
+        raise TwnccError("a tensor can be divided only by a constant")
     constant = as_reals(operands[x is operands[0]])
     if kind is operations.SUM:
         return builder.scale(name, x, 1.0, constant)

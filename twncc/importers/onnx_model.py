@@ -25,7 +25,7 @@ from twncc.ir.layer import Layer
 from twncc.ir.ops import Relu
 from twncc.passes.real import Clip, Function, PRelu, batch_norm
 
-_JOINS = ("Add", "Concat", "Sub", "Sum")
+_JOINS = ("Add", "Concat", "Mul", "Sub", "Sum")
 _SCALES = ("Add", "BatchNormalization", "Div", "Mul", "Neg", "Sub")
 _MOVES = ("Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _REORDERS = tuple(kind for kind in _MOVES if kind not in ("Cast", "Dropout"))
@@ -132,12 +132,8 @@ def _on_levels(
 
 
 def _partner(node: OnnxNode, readers: Sequence[OnnxNode]) -> OnnxNode | None:
-    """The one reader of `node`, if the two make one layer: a trimmed convolution, or `x * f(x)`."""
-    if len(readers) != 1:
-        return None
-    (reader,) = readers
-    gates = node.kind in FUNCTIONS and reader.kind == "Mul" and node.inputs[0] in reader.inputs
-    return reader if gates or onnx_windows.trims(reader, node) else None
+    """The one reader of `node`, if the two make one layer: a trimmed convolution."""
+    return readers[0] if len(readers) == 1 and onnx_windows.trims(readers[0], node) else None
 
 
 def _values(given: Sequence[SourceValue | QuantizedValue]) -> list[SourceValue]:
@@ -165,7 +161,7 @@ def _convert(
     if kind in _JOINS and len(given) == len(node.inputs):
         return _join(node, given, builder)
     if len(given) > 1:
-        raise TwnccError("of two tensors, only sums, differences and concatenations are supported")
+        raise TwnccError("of two tensors, only Add, Concat, Mul, Sub and Sum are supported")
     if kind in ("Concat", "Sum"):
         raise TwnccError("it joins the frames with a constant")
     if node.carriers != (0,) and kind not in ("Add", "Mul", "Sub"):
@@ -183,9 +179,7 @@ def _convert(
     if kind == "PRelu":
         x, (slope,) = builder.per_channel(node.name, x, *_constants(node))
         return builder.apply(PRelu(node.name, slope), x)
-    activation = _activation(node)
-    gated = Function(node.name, lambda x: x * activation.real(x))
-    return builder.apply(activation if last is node else gated, x)
+    return builder.apply(_activation(node), x)
 
 
 def _constants(node: OnnxNode) -> list[Array]:
@@ -209,6 +203,8 @@ def _join(node: OnnxNode, parts: Sequence[SourceValue], builder: GraphBuilder) -
     if node.kind == "Concat":
         axis = parts[0].frame_axis(node.attributes["axis"])
         return builder.concat(node.name, parts, axis)
+    if node.kind == "Mul":
+        return builder.multiply(node.name, *parts)
     if node.kind == "Sub":
         parts = [parts[0], builder.scale(f"{node.name}_negated", parts[1], -1.0)]
     return builder.add(node.name, parts)

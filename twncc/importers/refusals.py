@@ -76,14 +76,12 @@ _WAYS_ROUND = {
     "UpSampling Upsample Resize Conv1DTranspose Conv2DTranspose ConvTranspose RESIZE "
     "TRANSPOSE_CONV": "frames cannot grow, so end the model before this",
     "Conv3D MaxPooling3D AveragePooling3D": "stack one axis into the channels, and use 2-D layers",
-    "Multiply": "two tensors cannot be multiplied; leave out gates and squeeze-and-excite blocks",
     "Embedding": "look the vectors up beforehand, and begin the model after this",
     "TimeDistributed": "Dense and Conv1D already act on every time step without it",
     "PruneLowMagnitude": "save the model after strip_pruning()",
     "QuantizeWrapper QuantizeLayer": "import the float model with --weight-bits",
     "QLinear ConvInteger MatMulInteger DynamicQuantizeLinear QGemm": "quantise statically, in the "
     "QDQ format",
-    "Erf": "if it is part of a GELU, export with opset 20 or later, which has Gelu",
     "MultiThreshold": "import the QONNX file from before FINN's streamlining",
     "ArgMax ARG_MAX": "it must end the model",
     "TopK ZipMap": "end the model before this; the largest output is the class",

@@ -148,12 +148,16 @@ def _sum(operator: Operator, given: Operands, builder: GraphBuilder) -> SourceVa
     return _clipped(operator, y, builder)
 
 
-def _product(operator: Operator, given: Operands, builder: GraphBuilder) -> SourceValue:
-    if len(given) > 1:
-        raise TwnccError("of two tensors, only sums, differences and concatenations are supported")
-    first, second = operator.inputs
-    constant = 1 / second.values if operator.kind == "DIV" else (first, second)[first.varies].values
-    y = builder.scale(operator.name, given[0], constant)
+def _multiply(operator: Operator, given: Operands, builder: GraphBuilder) -> SourceValue:
+    name, (first, second) = operator.name, operator.inputs
+    if operator.kind == "DIV" and second.varies:
+        raise TwnccError("a tensor can be divided only by a constant")
+    if operator.kind == "DIV":
+        y = builder.scale(name, given[0], 1 / second.values)
+    elif len(given) == 1:
+        y = builder.scale(name, given[0], operator.inputs[first.varies].values)
+    else:
+        y = builder.multiply(name, *given)
     if not operator.output.quantized:
         return _clipped(operator, y, builder)
     if operator.kind == "DIV":
@@ -311,7 +315,7 @@ OPERATORS: dict[str, Reader] = {
     "CONV_2D": _convolution,
     "DEPTHWISE_CONV_2D": _convolution,
     "DEQUANTIZE": _dequantize,
-    "DIV": _product,
+    "DIV": _multiply,
     "ELU": partial(_function, FUNCTIONS["Elu"]),
     "EXP": partial(_function, FUNCTIONS["Exp"]),
     "FULLY_CONNECTED": _fully_connected,
@@ -324,7 +328,7 @@ OPERATORS: dict[str, Reader] = {
     "MAX_POOL_2D": partial(_pool, MaxPool),
     "MEAN": partial(_reduction, AveragePool),
     "MINIMUM": _bound,
-    "MUL": _product,
+    "MUL": _multiply,
     "PAD": _pad,
     "PADV2": _pad,
     "PRELU": _prelu,

@@ -15,6 +15,7 @@ import numpy as np
 from twncc.errors import TwnccError
 from twncc.fixed import Ints, Reals
 from twncc.ir.frame_layout import Transpose
+from twncc.ir.ops import Multiply
 from twncc.ir.tensor import Tensor
 
 
@@ -100,6 +101,15 @@ class SourceValue:
         """Whether the `first` or else the last axis is the graph's channels, the rest in order."""
         view = channels_last(self.order, first)
         return view.shape[-1] == self.layout.shape[-1] and is_counted(view)
+
+    def is_gate_of(self, x: "SourceValue") -> bool:
+        """Whether a `multiply` of their tensors in the graph pairs values as the source does."""
+        shapes = x.layout.shape, self.layout.shape
+        if not (all(shapes) and Multiply.fits(list(map(Tensor, shapes)))):
+            return False
+        ones = np.ones((1, *shapes[0]), np.int64)
+        places = Multiply("").integer([ones, counted((1, *shapes[1]))], ())
+        return bool((places.ravel()[x.order] == self.order).all())
 
     def with_softmax(self, function: Callable[..., Reals], axes: Sequence[int]) -> "SourceValue":
         def apply(rows: Reals) -> Reals:

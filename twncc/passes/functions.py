@@ -3,7 +3,7 @@
 One table then stands for the whole formula, in place of a table, a multiplier and a rounding.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -12,31 +12,40 @@ from twncc.fixed import Reals
 from twncc.ir.graph import Graph
 from twncc.ir.layer import Layer
 from twncc.ir.ops import Add, Multiply, Relu
-from twncc.passes.draft import Draft
+from twncc.passes.draft import Draft, rewritten
 from twncc.passes.real import Clip, Function, PRelu, Quantizer, Scale
+
+_Formula = Mapping[int, tuple[Layer, list[int]]]
+"""For each of some tensors, the layer that gives it and the tensors that this reads."""
 
 
 def merge_functions(graph: Graph) -> Graph:
     """Make a `Function` of each such product, and drop the layers that only it read."""
-    draft, made = Draft.after(graph), [0]
+    givers: dict[int, tuple[Layer, list[int]]] = {}
     # For each tensor, those whose value alone decides its own, by the same formula in all channels.
-    origins = [{0}]
-    for number, (layer, sources) in enumerate(zip(graph.layers, graph.sources, strict=True), 1):
-        shared = set.intersection(*(origins[source] for source in sources))
-        shared = shared if _treats_values_alike(layer) else set()
+    origins = {number: {number} for number in range(len(graph.inputs))}
+    on_levels: set[int] = set()
+
+    def write(draft: Draft, layer: Layer, reads: list[int]) -> int:
+        shared = set.intersection(*(origins[tensor] for tensor in reads))
+        shared = shared if shared and _treats_channels_alike(layer) else set()
         if isinstance(layer, Quantizer):
             # Its steps stay where they are only in a table that has an entry for every input.
-            shared = {n for n in shared if n and _has_few_levels(graph.layers[n - 1])}
-        origins.append(shared | {number})
+            shared &= on_levels
         if shared and isinstance(layer, Multiply):
-            start = max(shared)
-            steps = _between(graph, start, number)
-            layer, sources = Function(layer.name, partial(_evaluate, graph, start, steps)), (start,)
-        made.append(draft.add(layer, *(made[source] for source in sources)))
-    return draft.graph(made[-1])
+            start, end = max(shared), len(draft.tensors)
+            formula = _formula(givers | {end: (layer, reads)}, start, end)
+            layer, reads = Function(layer.name, partial(_evaluate, formula, start)), [start]
+        result = draft.add(layer, *reads)
+        givers[result], origins[result] = (layer, reads), shared | {result}
+        if isinstance(layer, Quantizer) and layer.has_few_levels:
+            on_levels.add(result)
+        return result
+
+    return rewritten(graph, write)
 
 
-def _treats_values_alike(layer: Layer) -> bool:
+def _treats_channels_alike(layer: Layer) -> bool:
     if isinstance(layer, Scale | PRelu | Function | Quantizer):
         # Settings that differ between channels would spread one value over all of them.
         with np.errstate(all="ignore"):
@@ -44,21 +53,16 @@ def _treats_values_alike(layer: Layer) -> bool:
     return isinstance(layer, Relu | Clip | Add | Multiply)
 
 
-def _has_few_levels(layer: Layer) -> bool:
-    return isinstance(layer, Quantizer) and layer.has_few_levels
-
-
-def _between(graph: Graph, start: int, end: int) -> list[int]:
-    """The tensors after `start` from which `end` is computed, and `end` itself, in order."""
+def _formula(givers: _Formula, start: int, end: int) -> _Formula:
+    """The steps from `start` to `end`, in order."""
     needed = {end}
     for tensor in range(end, start, -1):
-        needed.update(graph.sources[tensor - 1] if tensor in needed else ())
-    return sorted(needed - {start})
+        needed.update(givers[tensor][1] if tensor in needed else ())
+    return {tensor: givers[tensor] for tensor in sorted(needed - {start})}
 
 
-def _evaluate(graph: Graph, start: int, steps: Sequence[int], x: Reals) -> Reals:
+def _evaluate(formula: _Formula, start: int, x: Reals) -> Reals:
     values = {start: x.reshape(-1, 1)}
-    for tensor in steps:
-        inputs = (values[source] for source in graph.sources[tensor - 1])
-        values[tensor] = graph.layers[tensor - 1].real(*inputs)
-    return values[steps[-1]].reshape(x.shape)
+    for tensor, (layer, reads) in formula.items():
+        values[tensor] = layer.real(*(values[source] for source in reads))
+    return values[max(values)].reshape(x.shape)

@@ -11,7 +11,7 @@ import numpy as np
 from keras import ops
 
 from twncc.ir.layer import Layer
-from twncc.ir.ops import Add, Concat, Conv, MaxPool, Pad, Pool, Relu, SumPool, Weighted
+from twncc.ir.ops import Add, Concat, Conv, MaxPool, Multiply, Pad, Pool, Relu, SumPool, Weighted
 from twncc.ir.tensor import Tensor
 from twncc.ir.windows import Endless
 from twncc.passes.real import AveragePool, Clip, Function, PRelu, Quantizer, Rounding, Scale
@@ -51,6 +51,9 @@ class Twin(keras.layers.Layer):  # type: ignore[misc]
                 return ops.relu(x) - ops.relu(-x) * _constant(layer.slope)
             case Add():
                 return reduce(add, others, x)
+            case Multiply():
+                left, right = layer.shapes([Tensor(tuple(y.shape[1:])) for y in (x, *others)])
+                return ops.reshape(x, (-1, *left)) * ops.reshape(others[0], (-1, *right))
             case Concat():
                 return ops.concatenate([x, *others], axis=-1)
             case Pad():

@@ -23,6 +23,12 @@ class Multiply(JoinLayer):
         return int(tensors[1].size <= tensors[0].size)
 
     @classmethod
+    def fits(cls, tensors: Sequence[Tensor]) -> bool:
+        gate, other = tensors[cls.gate(tensors)], tensors[1 - cls.gate(tensors)]
+        positions_fit = gate.positions == 1 or gate.shape[:-1] == other.shape[:-1]
+        return positions_fit and gate.channels in (1, other.channels)
+
+    @classmethod
     def shapes(cls, tensors: Sequence[Tensor]) -> list[tuple[int, ...]]:
         """The inputs' shapes, with as many axes as the output has, so that they broadcast."""
         sizes = tensors[1 - cls.gate(tensors)].shape[:-1]
@@ -31,10 +37,7 @@ class Multiply(JoinLayer):
     def check(self, tensor: Tensor, *others: Tensor) -> None:
         if len(others) > 1:
             raise TwnccError(f"inputs names {len(others) + 1} layers, and multiply reads two")
-        tensors = (tensor, *others)
-        gate, output = tensors[self.gate(tensors)], self.output(*tensors)
-        positions_fit = gate.positions == 1 or gate.shape[:-1] == output.shape[:-1]
-        if not positions_fit or gate.channels not in (1, output.channels):
+        if not self.fits(tensors := (tensor, *others)):
             rule = (
                 "the inputs of a multiply need one shape, "
                 "but that the smaller may have a single position or a single channel"

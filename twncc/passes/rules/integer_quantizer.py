@@ -13,6 +13,9 @@ from twncc.passes.rules.quantizer import QuantizerRule
 from twncc.passes.staircase import Staircase
 from twncc.passes.stepped import stepped
 
+# Every function has saturated by here, and none overflows yet.
+_SATURATED = 2.0**38
+
 
 @dataclass(frozen=True, eq=False)
 class IntegerQuantizer(Quantizer):
@@ -33,7 +36,8 @@ class IntegerQuantizer(Quantizer):
         return np.asarray(levels, float)
 
     def levels(self, x: Reals) -> Ints:
-        return self.function(np.rint(x).astype(np.int64)).clip(self.low, self.high)
+        whole = np.rint(x).clip(-_SATURATED, _SATURATED).astype(np.int64)
+        return self.function(whole).clip(self.low, self.high)
 
 
 class IntegerQuantizerRule(QuantizerRule):
