@@ -10,8 +10,12 @@ import twncc
 from tests.train.toy import ARCHITECTURE, contents, write_toy
 from twncc.cli import main
 from twncc.errors import CheckFailed, TwnccError
-from twncc.ir.ops import Weighted
+from twncc.ir.graph import Graph
+from twncc.ir.ops import Dense, Weighted
+from twncc.ir.ops.select import Select
+from twncc.passes.real import Clip
 from twncc.train import job
+from twncc.train.start import with_bits
 
 WIDE = ARCHITECTURE.replace("filters = 4", "filters = 16")
 
@@ -40,6 +44,7 @@ def test_a_design_takes_most_of_its_luts_and_leaves_a_margin(toy, tmp_path):
     assert twncc.run(tmp_path / "net", toy["data"]).accuracy == result["accuracy"]
     made = twncc.generate(tmp_path / "net", tmp_path / "rtl", serial=True, target="xilinx")
     assert result["usage"]["used"] == made.manifest.estimated_luts
+    assert result["usage"]["dsps"] == made.manifest.estimated["dsps"] > 0
     assert 850 < made.manifest.estimated_luts < 970
 
 
@@ -73,7 +78,7 @@ def test_a_table_gets_shifts_and_widths_of_its_own_and_resumes(tmp_path, caplog)
     assert result.accuracy == result.float_accuracy > 0.9
     assert 360 <= made.estimated_luts <= 400
     assert not any(layer.multipliers for layer in made.layers)
-    matrices = [each.weights for each in result.network.layers if isinstance(each, Weighted)]
+    matrices = [layer.weights for layer in result.network.layers if isinstance(layer, Weighted)]
     sizes = np.unique(np.abs(np.concatenate(matrices, axis=None)))[1:]
     assert len(sizes) > 1
     assert not (sizes & (sizes - 1)).any()
@@ -97,8 +102,18 @@ def test_a_network_that_trains_too_large_is_thinned_and_nu_keeps_it_ternary(
     result = twncc.train_network(tmp_path, data=table(400), max_adders=150, nu=0.7, epochs=8)
     assert "so it is thinned and trained on" in caplog.text
     assert 110 < adders(result.path, tmp_path) <= 150
-    weighted = (each for each in result.network.layers if isinstance(each, Weighted))
-    assert all(np.abs(each.weights).max() == 1 for each in weighted)
+    weighted = (layer for layer in result.network.layers if isinstance(layer, Weighted))
+    assert all(np.abs(layer.weights).max() == 1 for layer in weighted)
+
+
+def test_a_network_that_ends_short_is_trained_on(tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO", "twncc")
+    monkeypatch.setattr("twncc.train.descent._SHARES", (0.8, 1.0, 1.0))
+    result = twncc.train_network(tmp_path, data=table(400), max_luts=600, epochs=16)
+    assert "trained on to spend the rest" in caplog.text
+    made = twncc.generate(result.path, tmp_path / "rtl", serial=True, target="xilinx").manifest
+    assert 540 <= made.estimated_luts == result.usage.used <= 600
+    assert result.accuracy == result.float_accuracy
 
 
 @pytest.mark.parametrize(
@@ -169,14 +184,14 @@ def test_a_sweep_gets_its_shares_from_one_falling_budget(tmp_path, monkeypatch):
     options = {"max_luts": 600, "shares": [0.5, 1], "epochs": 8, "jobs": 1}
     half, whole = twncc.run_sweep(tmp_path, data=table(400), **options).points
     assert len(starts) == 1
-    assert 225 < half.estimated_luts <= 300 < 500 < whole.estimated_luts <= 600
-    if half.estimated_luts < 270:
-        pytest.xfail("lands over a tenth short: forms of one price differ by a fifth in LUTs")
+    assert 270 <= half.estimated_luts <= 300
+    assert 540 <= whole.estimated_luts <= 600
 
 
-def test_an_imported_model_is_thinned_to_a_budget(tmp_path):
+def test_an_imported_model_is_thinned_to_a_budget_with_its_argmax(tmp_path, caplog):
     import keras
 
+    caplog.set_level("INFO", "twncc")
     x, y = table(1200)
     keras.utils.set_random_seed(0)
     hidden = [keras.layers.Dense(24), keras.layers.BatchNormalization(), keras.layers.ReLU()]
@@ -185,12 +200,26 @@ def test_an_imported_model_is_thinned_to_a_budget(tmp_path):
     scaling = {"mean": x.mean(axis=0), "scale": 1 / x.std(axis=0)}
     for _ in range(100):
         model.train_on_batch((x - scaling["mean"]) * scaling["scale"], y)
+    model = keras.Model(model.inputs[0], keras.ops.argmax(model.outputs[0], axis=-1))
     result = twncc.import_model(model, tmp_path, data=(x, y), max_luts=400, epochs=6, **scaling)
     made = twncc.generate(result.path, tmp_path / "rtl", serial=True, target="xilinx").manifest
-    assert 340 < made.estimated_luts <= 400
+    assert 340 < made.estimated_luts <= 400 / 1.05
+    assert f"takes about {made.estimated_luts} of 400 LUTs" in caplog.text
     assert result.accuracy > 0.9
     with pytest.raises(TwnccError, match="needs --data"):
         twncc.import_model(model, tmp_path / "other", max_luts=400)
+
+
+def test_thinning_keeps_a_final_clip_and_the_channels_of_a_shuffle():
+    from twncc.importers.thin import latent_of
+
+    layers = Dense("a", np.eye(3)), Select("b", (2, 0, 1)), Dense("c", np.eye(3)), Clip("d", 0, 1)
+    frames = np.random.default_rng(0).normal(0, 4, (50, 3))
+    latent = latent_of(Graph(layers, {"input": (3,)}), frames)
+    assert latent.channels.fixed.all()
+    graph = with_bits(latent, frames, 8).exported()
+    *_, outputs = graph.walk([frames], lambda layer, arrays, _: layer.real(*arrays))
+    assert (outputs.min(), outputs.max()) == (0, 1)
 
 
 def test_a_sweep_ranks_regressions_by_their_error(tmp_path):

@@ -19,6 +19,7 @@ from twncc.link import sizing
 from twncc.passes.raw_input import with_raw_input
 from twncc.schedule.context import Settings
 from twncc.schedule.rates import Rates
+from twncc.schedule.schedule import Schedule
 from twncc.schedule.solver import Solver
 from twncc.targets.boards import BOARD_DEVICES
 from twncc.targets.devices import Device, Limit, load_device
@@ -104,8 +105,8 @@ class CountBudget:
         def cost(block: Block, family: Family) -> float:
             return block.resources(family).luts if in_luts else block.inventory().adders
 
-        usage = Usage(self.resource, used, round(self.count), load <= 1)
-        return Quote(design, usage, load, cost, counts_bits=in_luts, counts_dsps=False)
+        usage = Usage(self.resource, used, round(self.count), load <= 1, _dsps(design))
+        return Quote(design, usage, load, cost, counts_bits=in_luts, free_dsps=in_luts)
 
     def part(self, share: float) -> Self:
         return replace(self, count=self.count * share)
@@ -143,7 +144,7 @@ class DeviceBudget:
             )
 
         def shares(resources: Resources) -> Reals:
-            return np.array([each.used(resources) / each.capacity for each in limits])
+            return np.array([limit.used(resources) / limit.capacity for limit in limits])
 
         needs = design.resources + link
         full = shares(needs)
@@ -156,7 +157,7 @@ class DeviceBudget:
         load = min(load, _FULL_DEVICE) if fitting else max(load, _OVER_DEVICE)
         return Quote(
             design,
-            Usage(tightest.title, used, capacity, fitting is not None),
+            Usage(tightest.title, used, capacity, fitting is not None, _dsps(design)),
             float(load),
             lambda block, family: float(full**2 @ shares(block.resources(family))),
         )
@@ -171,7 +172,7 @@ class DeviceBudget:
 
     def _limits(self) -> list[Limit]:
         every = self._room().limits()
-        return [each for each in every if each.capacity and each.resource not in _OPTIONAL]
+        return [limit for limit in every if limit.capacity and limit.resource not in _OPTIONAL]
 
     def _link(self, network: Network) -> Resources:
         if self.device.name not in BOARD_DEVICES:
@@ -196,6 +197,10 @@ AnyBudget = DeviceBudget | CountBudget | None
 
 def _whole(network: Network, raw: Format | None) -> Network:
     return network if raw is None else with_raw_input(network, raw)
+
+
+def _dsps(design: Schedule) -> int:
+    return round(design.resources.dsps)
 
 
 def _rate(goal: Goal) -> str:

@@ -136,16 +136,18 @@ def run_sweep(
                 arch,
                 whole,
                 test,
-                nu=each.nu,
-                act_bits=each.act_bits,
+                nu=setting.nu,
+                act_bits=setting.act_bits,
                 epochs=epochs,
-                budgeted=each.share is not None,
+                budgeted=setting.share is not None,
                 hop=dataset.spec.hop,
             )
-            for name, each in settings.items()
+            for name, setting in settings.items()
         }
     parts = {
-        name: budget.part(each.share) for name, each in settings.items() if budget and each.share
+        name: budget.part(setting.share)
+        for name, setting in settings.items()
+        if budget and setting.share
     }
     if budget and not parts:
         # A rate that no design reaches would otherwise be refused only after the training.
@@ -211,7 +213,7 @@ def run_sweep(
         write_record(folder / name, records[name], network=None)
 
     points = make_points(
-        {each: records[name] for name, each in settings.items() if name in records}
+        {setting: records[name] for name, setting in settings.items() if name in records}
     )
     best = best_point(points, max_luts=max_luts)
     result = SweepResult(points, best, table, plot, synthetic)
@@ -227,11 +229,11 @@ def _settings(
     for share in () if shares is None else shares:
         if not 0.01 <= share <= 1:
             raise TwnccError(f"a share is {share:g}; it must be from 0.01 to 1")
-    nus, parts = ([None] if each is None else list(map(float, each)) for each in (nu, shares))
-    settings = [Setting(*each) for each in product(nus, act_bits, parts)]
+    nus, parts = ([None] if given is None else list(map(float, given)) for given in (nu, shares))
+    settings = [Setting(*mix) for mix in product(nus, act_bits, parts)]
     if not settings:
         raise TwnccError("a sweep needs at least one value in each list")
-    return {each.folder: each for each in settings}
+    return {setting.folder: setting for setting in settings}
 
 
 def _check_options(*, max_luts: int | None, input_interval: int, effort: str) -> None:
@@ -267,7 +269,9 @@ def _train_points(
 
 def _scores(network: Network, validation: DataSplit, test: DataSplit) -> PointScores:
     matrices = [layer.weights for layer in network.layers if isinstance(layer, Weighted)]
-    zeros = sum(int(np.sum(each == 0)) for each in matrices) / sum(each.size for each in matrices)
+    zeros = sum(int(np.sum(matrix == 0)) for matrix in matrices) / sum(
+        matrix.size for matrix in matrices
+    )
     validated, tested = integer_scores(network, validation), integer_scores(network, test)
     return PointScores(validated.accuracy, tested.accuracy, zeros, validated.rmse, tested.rmse)
 
@@ -282,8 +286,8 @@ def _measure_area(
 ) -> Estimate:
     # Op lists lie beside the weight files, which a worker may not see.
     layers = (
-        replace(each, source=None) if isinstance(each, Weighted) else each
-        for each in network.layers
+        replace(layer, source=None) if isinstance(layer, Weighted) else layer
+        for layer in network.layers
     )
     network = replace(network, layers=tuple(layers))
     if budget is None:
@@ -291,7 +295,7 @@ def _measure_area(
         schedule = plan_design(network, goal, SearchOptions(effort, jobs=1))
         return Estimate(schedule.adders, schedule.estimated_luts)
     # Given the whole device, the scheduler would fill its block RAM to save logic.
-    part, whole = (budget.part(each).quote(network, effort=effort) for each in (share, 1))
+    part, whole = (budget.part(size).quote(network, effort=effort) for size in (share, 1))
     design, usage = whole.design, part.usage
     return Estimate(
         design.adders, design.estimated_luts, usage.resource, usage.share * share, whole.usage.fits

@@ -192,8 +192,8 @@ def _warn_of_unseen_classes(training: DataSplit, test: DataSplit) -> None:
 
 def _summarise(trained: Trained) -> tuple[TrainedLayer, ...]:
     network, architecture = trained.network, trained.architecture
-    weights = {each.name: each.weights for each in network.layers if isinstance(each, Weighted)}
-    formats = {each.name: each.format for each in network.layers if isinstance(each, Affine)}
+    weights = {layer.name: layer.weights for layer in network.layers if isinstance(layer, Weighted)}
+    formats = {layer.name: layer.format for layer in network.layers if isinstance(layer, Affine)}
     return tuple(
         TrainedLayer(
             block.name,

@@ -77,8 +77,9 @@ def command(**options: Any) -> Outcome:
         options |= {"stream": result.stream, "sample_rate": result.sample_rate}
         has_rate = options["fps"] or result.sample_rate
         slowest = " at its slowest rate" if options["device"] and not has_rate else ""
+        dsps = f", with {result.usage.dsps:,} DSP(s)" if options["max_luts"] else ""
         lines.append(f"The input's format is {result.network.input.format}")
-        lines.append(f"It fits `{_gen_command(options)}`, in about {result.usage}{slowest}")
+        lines.append(f"It fits `{_gen_command(options)}`, in about {result.usage}{dsps}{slowest}")
     lines += filter(None, [_how_to_stream(result.network), f"Wrote {result.path}"])
     data = {
         "network": result.path,

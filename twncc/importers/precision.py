@@ -22,7 +22,7 @@ from twncc.importers.ternary import (
     ternarised,
     treatments,
 )
-from twncc.ir.graph import Graph
+from twncc.ir.graph import Graph, Network
 from twncc.ir.ops import Relu
 from twncc.passes.convert import convert
 from twncc.passes.fuse import Fused
@@ -111,6 +111,11 @@ class Search:
 
         assert self.samples.train is not None
         floats = products_of(self.model.source.outline, self.options.keep_float)
+
+        def built(graph: Graph) -> Network:
+            network = self._converted(graph, 8, exact=False).network
+            return network.with_argmax() if self.model.source.outline.argmax else network
+
         graph = thin(
             self.model.graph,
             self._to_learn(self.samples.train),
@@ -118,7 +123,7 @@ class Search:
             frames=self._frames,
             reverse=self.model.given.channel_order == "bgr",
             floats=floats,
-            convert=lambda graph: self._converted(graph, 8, exact=False).network,
+            convert=built,
             progress=self.progress,
         )
         treated = {name: "8-bit" if name in floats else "thinned" for name in self._treatments}

@@ -12,11 +12,12 @@ from twncc.fixed import Reals
 from twncc.importers.options import PrecisionOptions
 from twncc.importers.tune import lesson
 from twncc.ir.graph import Graph, Network
+from twncc.ir.layer import Layer
 from twncc.ir.ops import Pad, Pool, Relu, Weighted
 from twncc.passes.draft import Draft
 from twncc.passes.host import leading
 from twncc.passes.real import Clip, Scale
-from twncc.progress import Progress
+from twncc.progress import Progress, log
 from twncc.train.channels import read_channels
 from twncc.train.descent import Descent
 from twncc.train.fit import fit
@@ -56,8 +57,8 @@ def thin(
         )
     latent, quoter = latent_of(graph, frames), Quoter(options.budget, convert)
     filters = {
-        name: replace(each, shifts=None) if name in floats else replace(each, nu=options.nu)
-        for name, each in latent.filters.items()
+        name: replace(product, shifts=None) if name in floats else replace(product, nu=options.nu)
+        for name, product in latent.filters.items()
     }
     _, *activations = levels = dict(latent.levels)
     levels |= {name: replace(levels[name], given_bits=options.act_bits) for name in activations}
@@ -67,15 +68,15 @@ def thin(
     recipe = suited_recipe(_RECIPE, latent.graph, data)
     recipe = recipe.model_copy(update={"epochs": options.epochs or -(-recipe.epochs // 2)})
     data, loss, teacher = lesson(graph, data, frames, reverse=False)
-    graphs: list[Graph] = []
 
     def finish(student: Student) -> Network:
-        graphs.append(student.graph())
-        return convert(graphs[-1])
+        return convert(student.graph())
 
     train = partial(fit, seed=options.seed, loss=loss, teacher=teacher, progress=progress)
-    Descent(data, frames, train, convert, finish, progress).into(options.budget, start, recipe)
-    return graphs[-1]
+    descent = Descent(data, frames, train, convert, finish, progress)
+    student, _, usage = descent.into(options.budget, start, recipe)
+    log.info(f"the design takes about {usage}, with {usage.dsps:,} DSP(s)")
+    return student.graph()
 
 
 def latent_of(graph: Graph, frames: Reals) -> Latent:
@@ -117,14 +118,18 @@ def latent_of(graph: Graph, frames: Reals) -> Latent:
             sums = _columns(values[end]) / unit
             blank = blank_filters(weights, norm.name, graph, last=layer is last)
             filters[layer.name] = replace(blank, gain=sums.std(axis=0), bias=sums.mean(axis=0))
-        elif isinstance(layer, Relu | Pool | Pad) or (isinstance(layer, Clip) and layer.low == 0):
-            # Levels saturate too, so they stand for a ReLU6.
+        elif isinstance(layer, Relu | Pool | Pad) or _is_inner_relu6(graph, layer):
             layer = Relu(layer.name) if isinstance(layer, Clip) else layer
             made[number], units[number] = draft.add(layer, made[source]), units[source]
         else:
             made[number] = draft.add(layer, *map(real, (source, *others)))
             units[number] = np.ones(graph.tensors[number].channels)
     return with_levels(draft.graph(real(len(graph.layers))), filters, {})
+
+
+def _is_inner_relu6(graph: Graph, layer: Layer) -> bool:
+    """Levels saturate too, so they stand for one. The output gets no levels, and keeps its clip."""
+    return isinstance(layer, Clip) and layer.low == 0 and layer is not graph.layers[-1]
 
 
 def _scales_after(graph: Graph, tensor: int) -> tuple[Scale, int]:

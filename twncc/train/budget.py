@@ -12,12 +12,13 @@ from twncc.targets.family import Family
 
 @dataclass(frozen=True)
 class Usage:
-    """How much a design takes of the `resource` that it has least to spare of."""
+    """How much a design takes of the `resource` that it has least to spare of, and its DSPs."""
 
     resource: str
     used: int
     capacity: int
     fits: bool
+    dsps: int = 0
 
     @property
     def share(self) -> float:
@@ -38,7 +39,8 @@ class Quote:
     """A block's part in the load, in any unit."""
     counts_bits: bool = True
     """Whether wider words cost more."""
-    counts_dsps: bool = True
+    free_dsps: bool = False
+    """Whether a multiplier costs nothing once it is wide enough to get a DSP."""
 
 
 class Budget(Protocol):

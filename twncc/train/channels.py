@@ -11,6 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from twncc.fixed import Ints
 from twncc.ir.graph import Graph
 from twncc.ir.ops import Concat, Conv, Weighted
+from twncc.ir.ops.select import Select
 from twncc.passes.pending import groups_of
 
 Mask = NDArray[np.bool_]
@@ -43,12 +44,13 @@ class Channels:
         ):
             first, *others = inputs = [numbers[source] for source in sources]
             groups = groups_of(layer) if isinstance(layer, Weighted) else len(first)
+            as_many = all(len(given) == groups == tensor.channels for given in inputs)
             if isinstance(layer, Concat):
                 numbers.append(np.concatenate(inputs))
             elif isinstance(layer, Weighted) and groups == 1:
                 numbers.append(fresh(tensor.channels))
-            elif all(len(each) == groups == tensor.channels for each in inputs):
-                for pair in (pair for each in others for pair in zip(first, each, strict=True)):
+            elif as_many and not isinstance(layer, Select):
+                for pair in (pair for given in others for pair in zip(first, given, strict=True)):
                     same.merge(*map(int, pair))
                 numbers.append(first)
             else:
@@ -56,7 +58,7 @@ class Channels:
                 fixed += [*inputs, numbers[-1]]
         _, merged = np.unique([same[number] for number in range(len(same))], return_inverse=True)
         stays = np.isin(np.arange(merged.max() + 1), merged[np.concatenate([*fixed, numbers[-1]])])
-        return Channels(graph, tuple(merged[each] for each in numbers), stays)
+        return Channels(graph, tuple(merged[own] for own in numbers), stays)
 
     def groups(self) -> Iterator[tuple[str, Ints]]:
         """Each set of channels whose count may fall, with the first product that makes them."""
@@ -73,7 +75,7 @@ class Channels:
         """
         layer, columns = self.graph.layers[number], live[self.numbers[number + 1]]
         changes: dict[str, Any] = {}
-        for key in (each.name for each in fields(record)):  # type: ignore[arg-type]
+        for key in (field.name for field in fields(record)):  # type: ignore[arg-type]
             value = getattr(record, key)
             if isinstance(value, np.ndarray) and value.shape[-1:] == columns.shape:
                 changes[key] = value[..., columns]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,9 +35,17 @@ _AIM = sum(_LOADS) / 2
 # The shares of the budget that are aimed at, until the finished network fits.
 _SHARES = (1.0, 0.97, 0.9)
 _TRIES, _MOST_TRIES = 4, 12
+# A design that takes less of its budget has fallen short.
+_FULL = 0.9
 # Fisher's estimate must follow the network as it thins.
 _SQUARES_DECAY = 0.99
 _MEASURED_POSITIONS, _LEAST_MEASURED_FRAMES = 1 << 15, 16
+
+
+class Fitted(NamedTuple):
+    student: Student
+    network: Network
+    usage: Usage
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +62,30 @@ class Descent:
     finish: Callable[[Student], Network]
     progress: Progress
 
-    def into(self, budget: Budget, start: Start, recipe: Recipe) -> tuple[Network, Usage]:
-        """The last network that was finished, which fits. Otherwise raises `CheckFailed`."""
-        for share in _SHARES:
-            student = self._run(Quoter(budget.part(share), self.draft), start, recipe)
-            quote = budget.quote(network := self.finish(student), effort="default")
-            if quote.usage.fits:
-                return network, quote.usage
-            log.info(f"the trained network needs {quote.usage}, so it is thinned and trained on")
+    def into(self, budget: Budget, start: Start, recipe: Recipe) -> Fitted:
+        """The finished network that takes most of `budget` and fits. Else raises `CheckFailed`."""
+        fullest: Fitted | None = None
+        for tries, share in enumerate(_SHARES, 1):
+            # With a network to fall back on, there is no need to aim low.
+            quoter = Quoter(budget.part(1.0 if fullest else share), self.draft)
+            student, landed = self._run(quoter, start, recipe)
+            usage = budget.quote(network := self.finish(student), effort="default").usage
+            if usage.fits and not (fullest and fullest.usage.share > usage.share):
+                fullest = Fitted(student, network, usage)
+            # One that was short from its first landing on has nothing more to buy.
+            if tries == len(_SHARES) or (fullest and not fullest.usage.share < _FULL <= landed):
+                break
+            then = "trained on to spend the rest" if usage.fits else "thinned and trained on"
+            log.info(f"the trained network needs {usage}, so it is {then}")
             start = resumed(student, Quoter(budget, self.draft), self.frames)
             brief = {"epochs": -(-recipe.epochs // 4), "learning_rate": recipe.learning_rate / 3}
             recipe = recipe.model_copy(update=brief)
-        raise CheckFailed(f"no trained network fits {budget}: the last needs {quote.usage}")
+        if fullest is None:
+            raise CheckFailed(f"no trained network fits {budget}: the last needs {usage}")
+        return fullest
 
-    def _run(self, quoter: Quoter, start: Start, recipe: Recipe) -> Student:
+    def _run(self, quoter: Quoter, start: Start, recipe: Recipe) -> tuple[Student, float]:
+        """Also gives the share of the budget that was taken at the end of its fall."""
         total = batch_count(self.data, recipe) * recipe.epochs
         first = max(load_of(start.latent, Choice.of(start.latent), start.prices) / _AIM, 1)
         every = max(total // _ROUNDS, _LEAST_STEPS_A_ROUND)
@@ -84,7 +103,7 @@ class Descent:
                 bill = Bill.of(now := student.latent(), quoter(now))
                 student.prices = bill.prices_over(start.least)
             if step in (check, hold) and step > landing:
-                latent, student.prices = land(student, settled=True, returns=step < hold)
+                latent, student.prices = land(student, settled=True, returns=step < hold)[:2]
                 student.load(latent.holding(step == hold))
             # A new model's gradients need some steps to be measured.
             elif step % every == 0 and 0 < step < hold and not 0 <= step - landing < every / 2:
@@ -106,12 +125,12 @@ class Descent:
 
         student = Student(start.latent, start.prices)
         checkpoint = stage(range(landing))
-        latent, prices = land(student, settled=False)
+        latent, prices, usage = land(student, settled=False)
         # The rest is quicker without the channels that were dropped.
         student = Student(latent.compact(), prices)
         stage(range(landing, total))
         checkpoint.remove()
-        return student
+        return student, usage.share
 
     def _market(self, student: Student, **rules: bool) -> Market:
         positions = self.frames[0, ..., 0].size
@@ -120,8 +139,8 @@ class Descent:
 
     def _land(
         self, student: Student, *, quoter: Quoter, least: Bill, **rules: bool
-    ) -> tuple[Latent, Prices]:
-        """The largest that the scheduler was seen to fit, and its prices."""
+    ) -> tuple[Latent, Prices, Usage]:
+        """The largest that the scheduler was seen to fit, its prices, and what it takes."""
         prices, load, fitting, over = student.prices, _AIM, 0.0, inf
         market = self._market(student, **rules)
         tried: dict[float, tuple[Latent, Quote]] = {}
@@ -132,14 +151,15 @@ class Descent:
                 tried[key] = trial, quoter(trial, "default")
             found = tried[key][1].load
             fitting, over = (load, over) if found <= _LOADS[1] else (fitting, load)
-            if _LOADS[0] <= found <= _LOADS[1] or (fitting and tries >= _TRIES):
+            full = any(seen.load <= 1 and seen.usage.share >= _FULL for _, seen in tried.values())
+            if _LOADS[0] <= found <= _LOADS[1] or (fitting and full and tries >= _TRIES):
                 break
             # Costs rise in stairs, so each miss takes a longer stride.
             load *= (_AIM / found) ** (1 + tries // 2 / 2)
             load = load if fitting < load < over else sqrt(fitting * over)
         self.progress("Fitting the budget", _MOST_TRIES, _MOST_TRIES)
         trial, quote = min(tried.values(), key=lambda x: (x[1].load > 1, abs(x[1].load - _AIM)))
-        return trial, Bill.of(trial, quote).prices_over(least)
+        return trial, Bill.of(trial, quote).prices_over(least), quote.usage
 
 
 def resumed(student: Student, quoter: Quoter, frames: Reals) -> Start:

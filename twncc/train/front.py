@@ -29,12 +29,12 @@ def front_figure(
 ) -> Figure:
     figure = Figure(figsize=(7.5, 4.5), layout="constrained")
     axes = figure.add_subplot()
-    front = sorted((each for each in points if each.on_front), key=lambda each: each.size)
+    front = sorted((point for point in points if point.on_front), key=lambda point: point.size)
     axes.step(*_places(front), where="post", color="0.55", linewidth=1, label="front")
-    kinds = dict.fromkeys(_series(each) for each in points)
+    kinds = dict.fromkeys(_series(point) for point in points)
     for marker, label in zip(cycle(_MARKERS), kinds):
         axes.plot(
-            *_places([each for each in points if _series(each) == label]), marker, label=label
+            *_places([point for point in points if _series(point) == label]), marker, label=label
         )
     for point in points:
         axes.annotate(
@@ -78,4 +78,4 @@ def _score(point: SweepPoint) -> float:
 
 
 def _places(points: Sequence[SweepPoint]) -> tuple[list[float], list[float]]:
-    return [each.size for each in points], [_score(each) for each in points]
+    return [point.size for point in points], [_score(point) for point in points]

@@ -108,7 +108,7 @@ class Levels:
     bits: Ints
     origin: Reals
     signed: bool = False
-    each_channel: bool = False
+    per_channel: bool = False
     """Whether channels may differ. That saves nothing in hardware that they take turns on."""
     movable: bool = False
     """Whether the origin may be other than zero."""
@@ -154,7 +154,7 @@ class Latent:
     @cached_property
     def norms(self) -> dict[str, str]:
         """The product that each norm belongs to."""
-        return {each.norm: name for name, each in self.filters.items()}
+        return {product.norm: name for name, product in self.filters.items()}
 
     @cached_property
     def live(self) -> Mask:
@@ -168,7 +168,7 @@ class Latent:
     @cached_property
     def operands(self) -> dict[str, "Operands"]:
         """What each product reads."""
-        own = self.by_levels(np.arange(sum(len(each.bits) for each in self.levels.values())))
+        own = self.by_levels(np.arange(sum(len(levels.bits) for levels in self.levels.values())))
         places, found = [np.full(self.graph.input_tensor.channels, -1)], {}
         for number, (layer, sources) in enumerate(
             zip(self.graph.layers, self.graph.sources, strict=True)
@@ -183,7 +183,7 @@ class Latent:
 
     def by_levels(self, row: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """The parts of a `row` that has an entry for each channel of all levels."""
-        ends = np.cumsum([len(each.bits) for each in self.levels.values()])
+        ends = np.cumsum([len(levels.bits) for levels in self.levels.values()])
         return dict(zip(self.levels, np.split(row, ends), strict=False))
 
     def compact(self) -> "Latent":

@@ -40,17 +40,19 @@ class Market:
     ) -> None:
         self._latent, self._prices, self._settled = latent, prices, settled
         self._now = Choice.of(latent)
-        self._floors = {name: _floor(each) for name, each in latent.filters.items()}
+        self._floors = {name: _floor(product) for name, product in latent.filters.items()}
         self._priced = {
-            name: each.traded and own[WEIGHT].any()
-            for own, (name, each) in zip(prices, latent.filters.items(), strict=True)
+            name: product.traded and own[WEIGHT].any()
+            for own, (name, product) in zip(prices, latent.filters.items(), strict=True)
         }
         self._worths = {}
-        for name, each in latent.filters.items():
-            trust = np.asarray(np.abs(each.weights) > self._floors[name], float)
+        for name, product in latent.filters.items():
+            trust = np.asarray(np.abs(product.weights) > self._floors[name], float)
             if self._priced[name]:
-                trust = np.where(each.kept, trust, _DROPPED_TRUST) if returns else each.kept * 1.0
-            self._worths[name] = each.fisher * each.weights**2 * trust
+                trust = (
+                    np.where(product.kept, trust, _DROPPED_TRUST) if returns else product.kept * 1.0
+                )
+            self._worths[name] = product.fisher * product.weights**2 * trust
         self._noises: dict[str, Noise] = {}
         if settled:
             return
@@ -73,7 +75,7 @@ class Market:
         return self._made(self._choice(self._rate(load, live), live))
 
     def _rate(self, load: float, live: Mask | None) -> float:
-        total = sum(each.sum() for each in self._worths.values()) or 1.0
+        total = sum(worths.sum() for worths in self._worths.values()) or 1.0
         cheap, dear = np.log(_RATES) + np.log(total)
         for _ in range(_BISECTIONS):
             middle = (cheap + dear) / 2
@@ -100,8 +102,10 @@ class Market:
 
     def _weight_cost(self, name: str, bits: Ints) -> Reals:
         filters, operands = self._latent.filters[name], self._latent.operands[name]
-        each, a_bit = self._prices[list(self._latent.filters).index(name), WEIGHT]
-        return np.asarray((each + a_bit * bits[operands.places][operands.reads]) * filters.traded)
+        a_weight, a_bit = self._prices[list(self._latent.filters).index(name), WEIGHT]
+        return np.asarray(
+            (a_weight + a_bit * bits[operands.places][operands.reads]) * filters.traded
+        )
 
     def _live(self, rate: float, least: dict[str, Reals]) -> Mask:
         """A channel needs both the weights that make it, and those that read it."""
@@ -146,18 +150,18 @@ class Market:
 
     def _made(self, choice: Choice) -> Latent:
         latent, filters = self._latent, {}
-        for name, each in latent.filters.items():
+        for name, product in latent.filters.items():
             operands, kept, threshold = latent.operands[name], choice.kept[name], self._floors[name]
             # A weight that costs nothing comes and goes as it crosses its floor.
             if self._priced[name]:
                 # One that returns does so at the least size, or it would upset the rest.
                 weights = np.where(
-                    kept & ~each.kept, 2 * threshold * np.sign(each.weights), each.weights
+                    kept & ~product.kept, 2 * threshold * np.sign(product.weights), product.weights
                 )
-                each = replace(each, weights=weights * np.where(kept, 1.0, _DROPPED_SHRINK))
+                product = replace(product, weights=weights * np.where(kept, 1.0, _DROPPED_SHRINK))
                 threshold = np.where(kept, 0.0, _SHUT)
             live = choice.live[operands.inputs[operands.reads]] & choice.live[operands.outputs]
-            filters[name] = replace(each, threshold=np.where(live, threshold, np.inf))
+            filters[name] = replace(product, threshold=np.where(live, threshold, np.inf))
         bits = latent.by_levels(choice.bits)
         levels = {name: noise.at(bits[name]) for name, noise in self._noises.items()}
         return replace(latent, filters=filters, levels={**latent.levels, **levels})

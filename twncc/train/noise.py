@@ -35,7 +35,7 @@ class Noise:
         if levels.movable:
             low, high = low - grid / 2, high + grid / 2
         reach = high - low if levels.movable else np.maximum(high, -low) * (1 + levels.signed)
-        reach = np.where((reach > 0) & levels.each_channel, reach, reach.max() or 1.0)
+        reach = np.where((reach > 0) & levels.per_channel, reach, reach.max() or 1.0)
         count = np.exp2(WIDTHS)[:, None]
         halvings = np.arange(_HALVINGS)[:, None, None]
         step = np.exp2(np.ceil(np.log2(reach / (count - (not levels.movable))) - 1e-9) - halvings)
@@ -50,14 +50,14 @@ class Noise:
         squares = errors.var(axis=0) if levels.movable else np.square(errors).mean(axis=0)
         # A channel that is constant on these values counts as all noise.
         harm = worth * np.minimum((squares + 1e-12) / (variance + 1e-12), 1.0 + 1e-6 * squares)
-        total = harm if levels.each_channel else harm.sum(axis=2, keepdims=True)
+        total = harm if levels.per_channel else harm.sum(axis=2, keepdims=True)
         best = total.argmin(axis=0)[None]
         return Noise(levels, *(np.take_along_axis(x, best, 0)[0] for x in (step, origin, harm)))
 
     def bits(self, price: Reals) -> Ints:
         """The widths with the least harm, given the `price` of one bit of each channel."""
         total = self.harm + WIDTHS[:, None] * price
-        if not self.levels.each_channel:
+        if not self.levels.per_channel:
             total = total.sum(axis=1, keepdims=True)
         bits = self.levels.given_bits or WIDTHS[total.argmin(axis=0)]
         return np.asarray(np.zeros(len(price), np.int64) + bits)

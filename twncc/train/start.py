@@ -129,11 +129,13 @@ def suited(latent: Latent, quote: Quote) -> Latent:
         for module in design.layers
         for operation in module.operations
     }
-    for name, each in latent.filters.items():
-        multiplied = 2 * positions.get(each.norm, positions.get(name, 1)) <= design.cycles_per_frame
+    for name, product in latent.filters.items():
+        multiplied = (
+            2 * positions.get(product.norm, positions.get(name, 1)) <= design.cycles_per_frame
+        )
         # Shared hardware is as wide as the widest sum, so its filters get fewer shifts.
-        shifts = (name in trees) * (1 if multiplied else 2) if each.traded else each.shifts
-        filters[name] = replace(each, shifts=shifts, multiplied=multiplied)
+        shifts = (name in trees) * (1 if multiplied else 2) if product.traded else product.shifts
+        filters[name] = replace(product, shifts=shifts, multiplied=multiplied)
     graph = latent.graph
 
     def readers(tensor: int) -> list[Filters | None]:
@@ -143,14 +145,14 @@ def suited(latent: Latent, quote: Quote) -> Latent:
             found += readers(number + 1) if keeps_steps(layer) else [filters.get(layer.name)]
         return found
 
-    levels, finer_bits = dict(latent.levels), 0 if quote.counts_dsps else _FINER_BITS_FOR_A_DSP
+    levels, finer_bits = dict(latent.levels), _FINER_BITS_FOR_A_DSP if quote.free_dsps else 0
     for number, layer in enumerate(graph.layers, 1):
         if layer.name in levels:
             wired = all(x and x.shifts and not x.multiplied for x in readers(number))
             table = layer.name == next(iter(levels)) and len(graph.input_shape) == 1
             movable = table and all(readers(number))
             levels[layer.name] = replace(
-                levels[layer.name], each_channel=wired, movable=movable, finer_bits=finer_bits
+                levels[layer.name], per_channel=wired, movable=movable, finer_bits=finer_bits
             )
     return Latent(graph, filters, levels)
 
@@ -158,16 +160,16 @@ def suited(latent: Latent, quote: Quote) -> Latent:
 def thinned(latent: Latent, frames: Reals) -> Latent:
     """A copy that costs about what it will after training, if it keeps all its channels."""
     filters = {}
-    for name, each in latent.filters.items():
-        sizes = np.abs(each.weights)
-        if each.traded:
+    for name, product in latent.filters.items():
+        sizes = np.abs(product.weights)
+        if product.traded:
             share = min(_USUAL_WEIGHTS / np.sqrt(len(sizes)), _DENSEST)
-        elif each.keep:
-            share = min(each.keep / sizes.size, 1)
+        elif product.keep:
+            share = min(product.keep / sizes.size, 1)
         else:
-            share = np.mean(sizes > (each.nu or 0) * sizes.mean())
+            share = np.mean(sizes > (product.nu or 0) * sizes.mean())
         least = np.quantile(sizes, 1 - share, axis=0, method="lower") * (1 - 1e-9)
-        filters[name] = replace(each, threshold=least + 0 * sizes)
+        filters[name] = replace(product, threshold=least + 0 * sizes)
     return with_bits(replace(latent, filters=filters), frames, _USUAL_BITS)
 
 
@@ -175,10 +177,10 @@ def with_bits(latent: Latent, frames: Reals, bits: int) -> Latent:
     """With levels of this width that suit `frames`, and with the means that those give."""
     _, values = latent.measured(frames, rounds=False)
     levels = {}
-    for name, each in latent.levels.items():
-        each = replace(each, signed=bool(values[name].min() < 0) and not each.movable)
-        widths = 0 * each.bits + (each.given_bits or bits)
-        levels[name] = Noise.of(each, values[name], values[name].var(axis=0)).at(widths)
+    for name, own in latent.levels.items():
+        own = replace(own, signed=bool(values[name].min() < 0) and not own.movable)
+        widths = 0 * own.bits + (own.given_bits or bits)
+        levels[name] = Noise.of(own, values[name], values[name].var(axis=0)).at(widths)
     return replace(latent, levels=levels).measured(frames)[0]
 
 

@@ -72,14 +72,14 @@ class Student:
             return replace(record, **now)
 
         filters, optimizer = {}, self.model.optimizer
-        for name, each in self._latent.filters.items():
+        for name, product in self._latent.filters.items():
             squares = optimizer._velocities[
                 optimizer._get_variable_index(self._variables[name]["weights"])
             ]
             filters[name] = replace(
-                read(name, each), fisher=as_reals(squares).reshape(each.weights.shape)
+                read(name, product), fisher=as_reals(squares).reshape(product.weights.shape)
             )
-        levels = {name: read(name, each) for name, each in self._latent.levels.items()}
+        levels = {name: read(name, own) for name, own in self._latent.levels.items()}
         return replace(self._latent, filters=filters, levels=levels)
 
     def graph(self) -> Graph:
@@ -179,7 +179,7 @@ class _Rounding(_Elementwise):
         self.signed, self.movable, self.alike = (
             levels.signed,
             levels.movable,
-            not levels.each_channel,
+            not levels.per_channel,
         )
         self.fields = _fixed(self, levels, "step", "bits", "origin")
 

@@ -66,7 +66,8 @@ class Trainer:
             assert isinstance(self._learnt, Student)
             start = resumed(self._learnt, Quoter(budget, draft), self._frames)
         descent = Descent(self._data, self._frames, self._fit, draft, self._finish, self._progress)
-        return descent.into(budget, start, recipe)
+        self._learnt, network, usage = descent.into(budget, start, recipe)
+        return network, usage
 
     def float_scores(
         self, network: Network, held_out: DataSplit | None
