@@ -32,3 +32,19 @@ def cell_network(layer, steps, *more):
     """`layer` straight behind the input, whose values reach from -4 to 4."""
     input = Input((steps, layer.weights.shape[1]), Format(6, 3, True))
     return Network("net", (input,), (layer, *more))
+
+
+def random_cell(seed):
+    rng = np.random.default_rng(seed)
+    kind, bits = str(rng.choice(["gru", "gru", "lstm", "rnn"])), int(rng.integers(4, 9))
+    keys = {"all_steps": bool(rng.random() < 0.7), "peak": int(rng.choice([1, 1, 3, 20]))}
+    keys["activation"] = str(rng.choice(["tanh", "tanh", "relu", "linear", "sigmoid"]))
+    keys["format"] = Format(bits, bits - int(rng.integers(1, 4)), True, bool(rng.integers(2)))
+    if kind != "rnn":
+        gates = ["sigmoid", "hard_sigmoid", "steep_hard_sigmoid"]
+        keys["gate_activation"] = str(rng.choice(gates))
+    if kind == "gru":
+        keys["reset_after"] = bool(rng.integers(2))
+    if rng.random() < 0.3:
+        keys["gain"] = float(rng.choice([0.75, 1]))
+    return cell(kind, int(rng.choice([1, 2, 3, 4, 6])), seed=rng.integers(99), **keys)

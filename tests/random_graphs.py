@@ -5,12 +5,25 @@ from math import prod
 
 import numpy as np
 
+from tests.cells import random_cell
 from tests.networks import random_affine, random_format, random_options, random_table
 from twncc.emit.vectors import network_frames
-from twncc.fixed import Interval
+from twncc.fixed import Format, Interval
 from twncc.ir.graph import Input, Network
 from twncc.ir.model import evaluate, value_ranges
-from twncc.ir.ops import Add, Concat, Conv, Dense, MaxPool, Pad, Relu, SumPool, Thresholds
+from twncc.ir.ops import (
+    Add,
+    Affine,
+    Concat,
+    Conv,
+    Dense,
+    MaxPool,
+    Pad,
+    Recurrent,
+    Relu,
+    SumPool,
+    Thresholds,
+)
 
 _MOST_BITS = 20
 _MOST_CHANNELS = 8
@@ -22,11 +35,11 @@ def random_thresholds(rng, tensor, ranges):
     return Thresholds("", np.sort(steps, axis=0), int(rng.integers(-9, 3)), int(rng.integers(4)))
 
 
-def random_graph(seed):
+def random_graph(seed, *, cells=False):
     """A main path on which each join also reads any earlier layers, however far back.
 
     One frame in eight is large, so that skip FIFOs and line buffers are deep. It has few
-    channels and layers, to keep its simulation short.
+    channels and layers, to keep its simulation short. Recurrent `cells` rule out the higher rates.
     """
     rng = np.random.default_rng([seed, 2])
     large = rng.random() < 1 / 8
@@ -34,6 +47,7 @@ def random_graph(seed):
         shape = _frame(rng, large=large)
         input = Input(shape, random_format(rng, most=8, channels=shape[-1]))
         drawing = Drawing(rng, input, large)
+        drawing.has_cells = cells and not large
         head, most = 0, rng.integers(2, 5 if large else 9)
         while len(drawing.net.layers) < most:
             head = drawing.join(head) if rng.random() < 0.4 and head else drawing.step(head)
@@ -54,6 +68,15 @@ def random_graph_options(seed, net):
             cycles = net.input_tensor.positions * rng.choice([3, 8, 20]) + 100
             options = {key: options[key] for key in ("target", "clock")}
             options["fps"] = options["clock"] * 1e6 / float(cycles)
+    if any(isinstance(layer, Recurrent) for layer in net.layers):
+        # The loop sets the rate, unless the input is slower yet.
+        clocks = 70 * max(tensor.positions for tensor in net.tensors)
+        if "fps" in options:
+            options["fps"] = 1 / (1 / options["fps"] + clocks / options["clock"] / 1e6)
+        elif options.pop("input_interval") > 1:
+            options["input_interval"] = (
+                clocks * options.get("parallel_inputs", 1) // net.input.shape[0]
+            )
     return options
 
 
@@ -72,6 +95,8 @@ def _frame(rng, *, large):
 class Drawing:
     """A network that grows. Methods take and return indices into its `tensors`."""
 
+    has_cells = False
+
     def __init__(self, rng, input, large):
         self.rng, self.net, self.large = rng, Network("random", (input,), ()), large
 
@@ -85,6 +110,8 @@ class Drawing:
         else:
             kinds += ["conv"] * 7 + ["maxpool", "sumpool"] * 2 + ["pad"]
         kind = "affine" if ranges.bits > _MOST_BITS else self.pick(kinds)
+        if kind in ("relu", "table", "pad") and self.has_cells and len(tensor.shape) == 2:
+            return self.recurrent(source)
         if kind == "affine":
             layer = random_affine(self.rng, "", tensor, ranges)
             if self.rng.random() < 0.5:
@@ -109,6 +136,17 @@ class Drawing:
             layer = {"maxpool": MaxPool, "sumpool": SumPool}[kind](
                 "", *self.window(tensor, kind)[:3]
             )
+        return self.append(layer, source)
+
+    def recurrent(self, source):
+        """A cell, with the matrix and the scale that make its input."""
+        layer = random_cell([len(self.net.layers), self.net.tensors[source].size])
+        columns = layer.weights.shape[1]
+        weights, frac = self.weights(self.net.tensors[source].channels, columns)
+        source = self.append(Conv("", weights, (1,), (1,), weight_frac=frac), source)
+        bits = Interval.hull(value_ranges(self.net)[source]).bits - self.net.tensors[source].frac
+        a, b = np.full(columns, 2.0 ** (3 - bits)), self.rng.normal(0, 1, columns)
+        source = self.append(Affine("", a, b, max(bits, 3), Format(7, 3, True)), source)
         return self.append(layer, source)
 
     def join(self, head):

@@ -23,7 +23,7 @@ def test_verilog_equals_the_model(seed, tmp_path, monkeypatch):
     if seed % 3:
         # Time it as a camera's frame is timed: with jumps over rows that repeat.
         monkeypatch.setattr(handshakes, "_LEAST_BAND", 1)
-    net = random_graph(seed)
+    net = random_graph(seed, cells=True)
     options = random_graph_options(seed, net)
     try:
         check_in_bench(net, tmp_path, **options)

@@ -132,10 +132,11 @@ def _of_signal(
     signal = np.zeros((-(-(blank + count) // in_packet), in_packet * hop, split.x.shape[-1]), int)
     samples = signal.reshape(-1, signal.shape[-1])[: len(split)]
     samples[:] = quantize_input(form.input, split.x[: len(samples)])
+    history = len(split) if form.keeps_state else form.history
     bodies = host.signal(
         [board.encode_input(part) for part in signal],
         answer_bytes=in_packet * size * board.output_bytes,
-        overlap=-(-(blank * hop + form.history) // (in_packet * hop)),
+        overlap=-(-(blank * hop + history) // (in_packet * hop)),
     )
     values = chain.from_iterable(map(board.decode_output, bodies))
     answers = map(list, zip(*[values] * size, strict=True))

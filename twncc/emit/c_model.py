@@ -106,7 +106,7 @@ def _calls(network: Network, stream: StreamPlan | None, homes: Sequence[int]) ->
             text = f"remember{len(histories) - 1}(memory, {text})"
         return f"{text} + {skipped * channels}" if skipped else text
 
-    functions, arguments = [], []
+    functions, arguments, starts = [], [], []
     for n, (layer, sources) in enumerate(zip(network.layers, network.sources, strict=True)):
         call = (
             stream.calls[n]
@@ -116,6 +116,10 @@ def _calls(network: Network, stream: StreamPlan | None, homes: Sequence[int]) ->
         functions.append(_function(call.layer, call.tensors, n + 1))
         reads = zip(sources, call.histories, strict=True)
         arguments.append([*(operand(*read, call.skipped) for read in reads), operand(n + 1)])
+        if functions[-1]["state"]:
+            steps = call.tensors[0].positions
+            arguments[-1] += [f"memory->state{n + 1}", f"{call.delay} - memory->hops * {steps}"]
+            starts.append(call.delay // steps + 1)
     filling = [-(-history["early"] // history["new"]) for history in histories]
     return {
         "stream": stream,
@@ -123,8 +127,8 @@ def _calls(network: Network, stream: StreamPlan | None, homes: Sequence[int]) ->
         "arguments": arguments,
         "result": operand(-1),
         "histories": histories,
-        # After so many calls, every history lies within the signal.
-        "start_up": max([stream.silent_calls, *filling]) if stream else 0,
+        # After so many calls, every history and state lies within the signal.
+        "start_up": max([stream.silent_calls, *filling, *starts]) if stream else 0,
     }
 
 
@@ -169,6 +173,7 @@ def _function(layer: Layer, tensors: Sequence[Tensor], number: int) -> dict[str,
         "operands": [f"x{n}" for n in range(len(tensors))] if layer.joins else ["x"],
         "constants": {name: _constants(rows) for name, rows in code.constants.items()},
         "body": code.body,
+        "state": code.state,
     }
 
 

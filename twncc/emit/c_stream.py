@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from twncc.ir.layer import Layer
 from twncc.ir.model import value_ranges
-from twncc.ir.ops import Conv, MaxPool, Pool, SumPool
+from twncc.ir.ops import Conv, MaxPool, Pool, Recurrent, SumPool
 from twncc.ir.streaming import Lag, Replay, StreamingNetwork
 from twncc.ir.tensor import Ranges, Tensor
 from twncc.ir.windows import Axis, Endless
@@ -35,6 +35,8 @@ class LayerCall(NamedTuple):
     tensors: list[Tensor]
     histories: list[History | None]
     skipped: int = 0
+    delay: int = 0
+    """Of its output."""
 
 
 class StreamPlan(NamedTuple):
@@ -62,10 +64,9 @@ def plan_stream(network: StreamingNetwork) -> StreamPlan:
             else None
             for n, tensor in zip(sources, tensors, strict=True)
         ]
-        calls.append(
-            LayerCall(*_on_a_frame(layer, axis, tensors), histories, max(delay - start, 0))
-        )
         delays.append(late * network.tensors[number + 1].positions // axis.outputs)
+        skipped = max(delay - start, 0)
+        calls.append(LayerCall(*_on_a_frame(layer, axis, tensors), histories, skipped, delays[-1]))
     return StreamPlan(calls, delays[-1])
 
 
@@ -77,7 +78,8 @@ def _time_axis(layer: Layer, tensor: Tensor) -> Axis:
     """A layer that neither slides nor works by position takes each call's positions as a whole."""
     if _slides(layer) or isinstance(layer, Replay | Lag):
         return layer.axes(tensor)[0]
-    step = 1 if layer.positionwise else tensor.positions
+    stepwise = layer.positionwise or (isinstance(layer, Recurrent) and layer.endless)
+    step = 1 if stepwise else tensor.positions
     return Axis.of(tensor.positions, step, step, Endless())
 
 

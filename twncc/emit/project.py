@@ -87,7 +87,7 @@ def _write_network(scratch: Path, manifest: NetworkManifest, network: Network) -
     ports = (manifest.input, manifest.output)
     if isinstance(network, StreamingNetwork):
         hops = random_hops(network, count=usual_answers(network), seed=0)
-        signal = signal_vectors(network, hops, seed=0, batches=QUICK)
+        signal = signal_vectors(network, manifest, hops, seed=0, batches=QUICK)
         vectors.write_network_vectors(scratch, signal.hops, signal.answers, ports=ports)
         return
     x = vectors.network_frames(network, count=_NETWORK_FRAMES, seed=0)

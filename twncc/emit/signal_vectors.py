@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from twncc.emit.exercise import Coverage
+from twncc.emit.manifest import NetworkManifest
 from twncc.emit.vectors import network_frames
 from twncc.fixed import Ints
 from twncc.ir.streaming import StreamingNetwork
@@ -12,11 +13,15 @@ from twncc.ir.streaming import StreamingNetwork
 _LEAST_ANSWERS, _MOST_ANSWERS = 12, 211
 # Each window goes through the whole model. Vectors keep to about this many values in all layers.
 _MOST_VALUES = 1 << 28
+# In answers, besides those that fill the design.
+_LONGEST_RUN = 128
 
 
 @dataclass(frozen=True)
 class SignalVectors:
     """After the last of `answers` come the last `len(hops)` again, as the `hops` do.
+
+    With a state they never repeat, so there are as many as the longest run of the bench takes.
 
     The last `added` hops move outputs that the others leave constant. The first `needed` answers
     move all that any does, and none moves the `idle_channels`.
@@ -48,7 +53,9 @@ def as_hops(form: StreamingNetwork, signal: Ints) -> Ints:
     )
 
 
-def signal_vectors(form: StreamingNetwork, hops: Ints, *, seed: int, batches: int) -> SignalVectors:
+def signal_vectors(
+    form: StreamingNetwork, manifest: NetworkManifest, hops: Ints, *, seed: int, batches: int
+) -> SignalVectors:
     """`hops`, and any frames that a search of so many `batches` finds to move idle outputs."""
     network, answers, found = form.original, _answers(form, hops), hops[:0]
     # The search works on frames, whose every position stands for an answer.
@@ -61,6 +68,9 @@ def signal_vectors(form: StreamingNetwork, hops: Ints, *, seed: int, batches: in
     if len(found):
         hops = np.concatenate([hops, found])
         answers, needed = _answers(form, hops), len(hops)
+    if form.keeps_state:
+        in_flight = manifest.latency // manifest.cycles_per_frame + manifest.warmup_frames
+        answers = _answers(form, hops, least=_LONGEST_RUN + 2 * in_flight)
     return SignalVectors(hops, answers, len(found), needed, tuple(coverage.idle_channels))
 
 
@@ -68,7 +78,7 @@ def _affordable_windows(form: StreamingNetwork) -> int:
     return _MOST_VALUES // sum(tensor.size for tensor in form.original.tensors)
 
 
-def _answers(form: StreamingNetwork, hops: Ints) -> Ints:
-    count = form.padded_answers + len(hops)
+def _answers(form: StreamingNetwork, hops: Ints, *, least: int = 0) -> Ints:
+    count = form.padded_answers + max(len(hops), least)
     signal = np.resize(hops, (form.samples_for(count), hops.shape[-1]))
     return form.answers(signal).reshape(count, -1)

@@ -13,7 +13,7 @@ from twncc.fixed import Ints
 from twncc.ir.graph import Network
 from twncc.ir.layer import Layer
 from twncc.ir.model import evaluate
-from twncc.ir.ops import Conv
+from twncc.ir.ops import Conv, Recurrent
 from twncc.ir.tensor import Ranges, Tensor
 from twncc.ir.windows import Axis, Endless, sliding_windows
 
@@ -112,6 +112,11 @@ class StreamingNetwork(Network):
         return self.input.shape[0]
 
     @property
+    def keeps_state(self) -> bool:
+        """Whether a recurrent cell makes each answer depend on all the signal before it."""
+        return any(isinstance(layer, Recurrent) and layer.endless for layer in self.layers)
+
+    @property
     def padded_answers(self) -> int:
         """How many answers, from the first, depend on padding."""
         return -(-self.history // self.hop)
@@ -138,6 +143,7 @@ class StreamingNetwork(Network):
             return evaluate(self.original, frames)
         # A piece starts early enough for its own padding not to matter.
         early, step = self.padded_answers, -(-max(_PIECE, self.history) // self.hop)
+        step = max(count, 1) if self.keeps_state else step
         pieces = [np.empty((0, self.tensors[-1].channels), np.int64)]
         for first in range(0, count, step):
             start, stop = max(first - early, 0), min(first + step, count)

@@ -14,7 +14,7 @@ from twncc import limits
 from twncc.errors import TwnccError
 from twncc.ir.graph import Network
 from twncc.ir.layer import Layer
-from twncc.ir.ops import Conv, Dense, Pool, SumPool, Weighted
+from twncc.ir.ops import Conv, Dense, Pool, Recurrent, SumPool, Weighted
 from twncc.ir.streaming import Lag, Replay, SlidingDense, StreamingNetwork
 from twncc.ir.tensor import Tensor
 from twncc.ir.windows import Axis, Endless
@@ -117,6 +117,9 @@ class _Rewrite:
 
     def _obstacle(self, layer: Layer, axis: Axis | None, pitches: int) -> _Obstacle | None:
         name = f"layer {layer.name!r}"
+        if self.judges_windows and isinstance(layer, Recurrent):
+            cure = "let it return every step, and give an answer for each"
+            return _Obstacle(f"{name} clears its state for each window", cure)
         if not axis:
             return _Obstacle(f"{name} needs a whole frame", "do without that layer")
         if pitches > 1:
@@ -142,6 +145,8 @@ class _Rewrite:
             reads, before = [replace(reads[0], name=self._append(pad, reads))], span
         if isinstance(layer, Dense) and (axis.kernel, 1) != (stride, dilation):
             layer = SlidingDense(kernel=(axis.kernel,), stride=(stride,), **vars(layer))
+        if isinstance(layer, Recurrent):
+            layer = replace(layer, endless=True)
         if isinstance(layer, Conv | Pool):
             layer = replace(layer, stride=(stride,), padding=Endless(before), dilation=(dilation,))
         return _Streamed(self._append(layer, reads), pitch, first, last)
@@ -183,7 +188,8 @@ def _time_axis(layer: Layer, tensors: Sequence[Tensor], output: Tensor) -> Axis 
     if isinstance(lowered, Dense):
         return Axis(size, size, 1, 0, 1)
     alike = all(tensor.positions == output.positions for tensor in tensors)
-    return Axis(size, 1, 1, 0, size) if lowered.positionwise and alike else None
+    stepwise = lowered.positionwise or isinstance(lowered, Recurrent)
+    return Axis(size, 1, 1, 0, size) if stepwise and alike else None
 
 
 def _pitches(network: Network) -> list[int]:
@@ -214,7 +220,7 @@ def _one_dimensional(network: Network) -> Network:
 
 def _without_width(written: Layer, tensors: Sequence[Tensor]) -> Layer:
     layer = written.lower(*tensors)
-    if layer.positionwise or isinstance(layer, Dense) or len(tensors[0].shape) == 1:
+    if layer.positionwise or isinstance(layer, Dense | Recurrent) or len(tensors[0].shape) == 1:
         return written
     if isinstance(layer, Conv | Pool):
         time, width = layer.axes(tensors[0])

@@ -66,7 +66,8 @@ def in_layers(
     (first, stop), reach = run.watch, 0
     if isinstance(network, StreamingNetwork):
         reach = 2 * network.padded_answers + max(network.first_answer, 0) // network.hop + 1
-    start = max(first - reach, 0)
+    keeps_state = isinstance(network, StreamingNetwork) and network.keeps_state
+    start = 0 if keeps_state else max(first - reach, 0)
     for entry, traced in _hardware_trace(
         network, manifest, x[np.arange(start, stop + reach) % len(x)]
     ):

@@ -125,7 +125,7 @@ def _for_stream(
         with within(str(data)):
             hops = as_hops(form, quantize_input(form.input, recording.test.x[:]))
         count = min(count, len(hops))
-    signal = signal_vectors(form, hops, seed=seed, batches=batches)
+    signal = signal_vectors(form, manifest, hops, seed=seed, batches=batches)
     ports = (manifest.input, manifest.output)
     vectors.write_network_vectors(job, signal.hops, signal.answers, ports=ports)
     beyond = len(signal.hops) - count
