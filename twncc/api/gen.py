@@ -105,8 +105,9 @@ def generate(
         )
         adapters = adapt(schedule)
         graph, manifest = describe(schedule, adapters)
-        what = "the width in bits of s_axis_tdata"
-        limits.check(manifest.input.bits, limits.PORT_BITS, what=what)
+        ports = manifest.input_ports
+        what = f"the width in bits of {' and '.join(f'{port.prefix}_tdata' for port in ports)}"
+        limits.check(sum(port.bits for port in ports), limits.PORT_BITS, what=what)
         top = top_verilog(graph, adapters, schedule.network, manifest)
         layers = _layer_verilog(schedule, graph, manifest, jobs=jobs, progress=progress)
         (scratch / "stream_graph.txt").write_text(f"{graph}\n", encoding="ascii", newline="\n")
@@ -121,7 +122,7 @@ def generate(
 def _note_frame_edges(network: Network) -> None:
     """What a network that was trained on a recording loses by taking separate frames."""
     window, hop = network.data.window, network.data.hop
-    if window and network.tensors[-1].positions > 1:
+    if window and network.output_tensors[0].positions > 1:
         log.info(f"without --stream, the design forgets its history every {window:,} samples")
     elif window and hop and hop != window:
         log.info(

@@ -70,6 +70,13 @@ class Goal:
 
     def form_of(self, network: Network) -> Network:
         """What the hardware computes: `network` with any argmax, or its streaming form."""
+        if self.ends.bus:
+            network.refuse_several_ports("--bus")
+        if self.ends.framed and len(network.inputs) > 1:
+            raise TwnccError(
+                "--framing is for a network with one input: after a lost mark, several could not "
+                "tell which of their frames belong together"
+            )
         if self.argmax:
             network = network.with_argmax()
             if network.scores.channels == 1:

@@ -1,9 +1,11 @@
 """A schedule as Verilog files and a manifest."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from math import prod
 from pathlib import Path
+from typing import Any
 
 from twncc.blocks.buffer import Buffer
 from twncc.blocks.ends.adapters import Adapters
@@ -14,7 +16,15 @@ from twncc.blocks.modules.graph import StreamGraph, Subgraph
 from twncc.blocks.modules.layer import LayerModule
 from twncc.blocks.modules.top import Top
 from twncc.emit.bus import identity
-from twncc.emit.manifest import FramePort, LayerEntry, NetworkManifest, Probe, StreamEntry
+from twncc.emit.manifest import (
+    FramePort,
+    LayerEntry,
+    NamedPort,
+    NetworkManifest,
+    OutputPort,
+    Probe,
+    StreamEntry,
+)
 from twncc.emit.names import KEYWORDS, identifier
 from twncc.emit.summaries import layer_summary, top_summary
 from twncc.emit.verilog import verilog_files
@@ -27,7 +37,7 @@ from twncc.targets.resources import TITLES
 # A layer's file is named after the network and the layer, and file names have a limit.
 _NAME_LENGTH = 64
 # How the names of the adapters' modules begin.
-_ADAPTERS = ("s_axis_", "m_axis_", "bus_")
+_ADAPTERS = re.compile(r"[sm]\d*_axis_|bus_")
 
 
 def describe(schedule: Schedule, adapters: Adapters) -> tuple[StreamGraph, NetworkManifest]:
@@ -39,15 +49,18 @@ def describe(schedule: Schedule, adapters: Adapters) -> tuple[StreamGraph, Netwo
     graph = schedule.stream_graph(labels := _labels(layers, top=top, ends=adapters.ends))
     entries = tuple(_entry(schedule, n, top=top, label=label) for n, label in enumerate(labels))
     clock, adapting = schedule.settings.clock_mhz, adapters.resources.counts()
+    inputs, outputs = _named_ports(schedule, adapters) if network.has_several_ports else ((), ())
     return graph, NetworkManifest(
         top=top,
         sources=(f"{top}.v", *(source for entry in entries for source in entry.sources)),
         network="network/network.toml",
-        input=_port(adapters.input.port, network.tensors[0].frac),
-        output=_port(adapters.output.port, network.tensors[-1].frac),
+        input=_port(adapters.inputs[0].port, network.input_tensors[0].frac),
+        output=_port(adapters.outputs[0].port, network.output_tensors[0].frac),
+        inputs=inputs,
+        outputs=outputs,
         cycles_per_frame=schedule.cycles_per_frame,
         latency=adapters.latency,
-        warmup_frames=adapters.warmup_frames,
+        warmup_frames=max(side.warmup_frames for side in adapters.outputs),
         parallel_inputs=schedule.settings.parallel_inputs,
         input_interval=schedule.settings.input_interval,
         **asdict(adapters.ends),
@@ -106,7 +119,7 @@ def _labels(layers: Sequence[LayerPlan], *, top: str, ends: Ends) -> list[str]:
         len(set(folded)) == len(folded)
         and not any(label.startswith(inner) for label in folded)
         and top not in wires
-        and (ends == Ends() or not any(label.startswith(_ADAPTERS) for label in folded))
+        and (ends == Ends() or not any(map(_ADAPTERS.match, folded)))
         and not any(f"{top}_{label}" in KEYWORDS for label in labels)
     ):
         return labels
@@ -141,9 +154,34 @@ def _port(port: StreamPort, frac: int) -> FramePort:
     )
 
 
+def _named_ports(
+    schedule: Schedule, adapters: Adapters
+) -> tuple[tuple[NamedPort, ...], tuple[OutputPort, ...]]:
+    def keys(port: StreamPort, name: str, frac: int) -> dict[str, Any]:
+        file = f"{'input' if port.is_input else 'output'}{port.number}.hex"
+        return dict(_port(port, frac), name=name, prefix=port.name, vectors=file)
+
+    network = schedule.network
+    inputs = tuple(
+        NamedPort(**keys(side.port, input.name, input.format.frac))
+        for side, input in zip(adapters.inputs, network.inputs, strict=True)
+    )
+    along = adapters.outputs, network.outputs, network.output_tensors, schedule.outputs
+    return inputs, tuple(
+        OutputPort(
+            **keys(side.port, output.title, tensor.frac),
+            layer=schedule.layers.index(last),
+            latency=side.latency,
+            frame_error=side.port.error_pin if side.port.ends.framed else None,
+        )
+        for side, output, tensor, last in zip(*along, strict=True)
+    )
+
+
 def _entry(schedule: Schedule, number: int, *, top: str, label: str) -> LayerEntry:
     layer, period = schedule.layers[number], schedule.cycles_per_frame
-    streams = [0, *(earlier.build.operations.stop for earlier in schedule.layers[:number])]
+    streams = [-port for port in range(len(schedule.network.inputs))]
+    streams += (earlier.build.operations.stop for earlier in schedule.layers[:number])
     sources = tuple(streams.index(link.stream) for link in layer.build.links)
     operation, inventory, words = layer.operation, layer.inventory, layer.output.interval
     output = layer.operations[-1].output
@@ -152,7 +190,7 @@ def _entry(schedule: Schedule, number: int, *, top: str, label: str) -> LayerEnt
         name=operation.layer.name,
         kind=operation.kind,
         covers=tuple(name for done in layer.operations for name in done.covers),
-        inputs=() if sources == (number,) else sources,
+        inputs=() if sources == (len(streams) - 1,) else sources,
         input_fifo_depths=tuple(fifo.depth for fifo in waiting if isinstance(fifo, Buffer)),
         minimum=tuple(sorted(channel for done in layer.operations for channel in done.minimum)),
         module=f"{top}_{label}",

@@ -4,7 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from twncc.blocks.ends.options import BUSES, FRAMINGS
 from twncc.io.toml_file import one_of
@@ -49,6 +55,23 @@ class FramePort(Port):
     """The optional signals of AXI4-Stream that the port has."""
 
 
+class NamedPort(FramePort):
+    """One of several ports: the network's input or output `name`, on the pins `<prefix>_*`."""
+
+    name: str
+    prefix: str
+    vectors: str
+    """Its file in vectors/."""
+
+
+class OutputPort(NamedPort):
+    layer: int
+    """The entry of `layers` that gives it."""
+    latency: int
+    frame_error: str | None = None
+    """With framing, the pin that marks its damaged frames."""
+
+
 class Probe(Port):
     """A layer's output stream: the top module's wires `<prefix>_data`, `_valid` and `_ready`."""
 
@@ -65,7 +88,7 @@ class LayerEntry(_Record):
     covers: tuple[str, ...]
     """The network's layers that the module computes, in order. Its output is the last one's."""
     inputs: tuple[int, ...] = ()
-    """The streams that it reads, if not the one before: 0 is the port, `n + 1` is entry `n`."""
+    """The streams that it reads, if not the one before. The input ports are first, then entries."""
     input_fifo_depths: tuple[int, ...] = ()
     """For a join, the beats that can wait at each input."""
     minimum: tuple[int, ...] = ()
@@ -94,7 +117,7 @@ class LayerEntry(_Record):
     def title(self) -> str:
         """Its layers for a table: all of them or, of a long run, the first and the last."""
         if len(self.covers) <= _MOST_NAMED:
-            return "+".join(self.covers)
+            return "+".join(self.covers) or self.name
         return f"{self.covers[0]}..{self.covers[-1]} ({len(self.covers)} layers)"
 
     @property
@@ -144,6 +167,11 @@ class _Manifest(_Record):
     def bench_sources(self) -> tuple[str, ...]:
         return self.sources
 
+    @property
+    def bench_pins(self) -> tuple[list[str], list[str]]:
+        """Those that a bench drives, and those that it reads."""
+        return ["clock", "reset", "vld_in", "in"], ["vld_out", "out"]
+
     def write(self, folder: Path) -> None:
         (folder / FILE_NAME).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
@@ -154,6 +182,10 @@ class NetworkManifest(_Manifest):
     """A copy of the network, relative to the manifest."""
     input: FramePort
     output: FramePort
+    """With several ports, these are the first of `inputs` and of `outputs`."""
+    inputs: tuple[NamedPort, ...] = ()
+    outputs: tuple[OutputPort, ...] = ()
+    """The file of a design with one of each has neither."""
     cycles_per_frame: int
     warmup_frames: int
     """From this frame on, counting from 0, the next ends exactly `cycles_per_frame` later."""
@@ -168,6 +200,38 @@ class NetworkManifest(_Manifest):
     estimated_luts: int
     estimated: dict[str, int] = {}
     layers: tuple[LayerEntry, ...]
+
+    @property
+    def input_ports(self) -> tuple[NamedPort, ...]:
+        only = {"name": "input", "prefix": "s_axis", "vectors": "input.hex"}
+        return self.inputs or (NamedPort.model_validate(dict(self.input) | only),)
+
+    @property
+    def output_ports(self) -> tuple[OutputPort, ...]:
+        only = {"name": "output", "prefix": "m_axis", "vectors": "output.hex"}
+        error = None if self.framing == "count" else "frame_error"
+        own = {"layer": len(self.layers) - 1, "latency": self.latency, "frame_error": error}
+        return self.outputs or (OutputPort.model_validate(dict(self.output) | only | own),)
+
+    @property
+    def output_lanes(self) -> list[int]:
+        """Of the module behind each output."""
+        return [self.layers[port.layer].probe.lanes for port in self.output_ports]
+
+    @property
+    def bench_pins(self) -> tuple[list[str], list[str]]:
+        driven, read = ["aclk", "aresetn"], list[str]()
+        sides = (self.input_ports, driven, read), (self.output_ports, read, driven)
+        for ports, along, against in sides:
+            for port in ports:
+                along += (f"{port.prefix}_{pin}" for pin in ("tdata", "tvalid", *port.marks))
+                against.append(f"{port.prefix}_tready")
+        return driven, read + [port.frame_error for port in self.output_ports if port.frame_error]
+
+    @model_serializer(mode="wrap")
+    def _without_empty_ports(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        along = dump(self).items()
+        return {key: value for key, value in along if value or key not in ("inputs", "outputs")}
 
     def form_of(self, network: Network) -> Network:
         """What the layers compute: the design's `network`, or its streaming form."""
@@ -209,11 +273,14 @@ class NetworkManifest(_Manifest):
 
     @property
     def layer_inputs(self) -> list[tuple[int, ...]]:
-        return [entry.inputs or (number,) for number, entry in enumerate(self.layers)]
+        along = enumerate(self.layers, len(self.input_ports) - 1)
+        return [entry.inputs or (before,) for before, entry in along]
 
     @model_validator(mode="after")
     def _check_wiring(self) -> Self:
-        for number, entry in enumerate(self.layers):
+        if not all(0 <= port.layer < len(self.layers) for port in self.outputs):
+            raise ValueError("an output is given by no layer")
+        for number, entry in enumerate(self.layers, len(self.input_ports) - 1):
             if not all(0 <= stream <= number for stream in entry.inputs):
                 raise ValueError(
                     f"layer {entry.name!r} reads a stream that does not come before it"

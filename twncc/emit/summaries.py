@@ -21,7 +21,11 @@ _CARRY_IN = (
 
 
 def top_summary(network: Network, manifest: NetworkManifest) -> str:
-    tensors, names = network.tensors, _end_names(manifest)
+    inputs, outputs = _end_names(manifest)
+    tensors = (*network.input_tensors, *network.output_tensors)
+    ports = zip(
+        inputs + outputs, tensors, manifest.input_ports + manifest.output_ports, strict=True
+    )
     pace = "At the very best" if manifest.bus else "With no pauses"
     return "\n".join(
         [
@@ -29,8 +33,11 @@ def top_summary(network: Network, manifest: NetworkManifest) -> str:
             "",
             *(fill(chain, _WIDTH, subsequent_indent="  ") for chain in _chains(manifest)),
             "",
-            f"{names[0]:7} {_frames(tensors[0].shape, manifest.input)}",
-            f"{names[1]:7} {_frames(tensors[-1].shape, manifest.output)}",
+            *(
+                f"{pins:7} {f'{_quoted(port.name)}: ' * network.has_several_ports}"
+                + _frames(tensor.shape, port)
+                for pins, tensor, port in ports
+            ),
             "",
             *([fill(_stream(manifest.stream), _WIDTH), ""] if manifest.stream else ()),
             fill(
@@ -133,17 +140,23 @@ def _computes(operation: Operation) -> str:
     return f"the {operation.kind} {_quoted(operation.layer.name)}{settings}{relu}"
 
 
-def _end_names(manifest: NetworkManifest) -> tuple[str, str]:
-    return ("INPUT", "OUTPUT") if manifest.bus else ("s_axis", "m_axis")
+def _end_names(manifest: NetworkManifest) -> tuple[list[str], list[str]]:
+    if manifest.bus:
+        return ["INPUT"], ["OUTPUT"]
+    return [p.prefix for p in manifest.input_ports], [p.prefix for p in manifest.output_ports]
 
 
 def _chains(manifest: NetworkManifest) -> list[str]:
     """The design's wiring, with a new line wherever a layer does not just read the one before."""
-    first, last = _end_names(manifest)
-    names = [first, *(entry.probe.prefix for entry in manifest.layers)]
+    inputs, outputs = _end_names(manifest)
+    names = [*inputs, *(entry.probe.prefix for entry in manifest.layers)]
+    leaving = {port.layer: name for port, name in zip(manifest.output_ports, outputs, strict=True)}
     chains: list[str] = []
     for number, sources in enumerate(manifest.layer_inputs):
-        if sources != (number,) or not chains:
+        stream = len(inputs) + number
+        if sources != (stream - 1,) or not chains:
             chains.append(", ".join(names[source] for source in sources))
-        chains[-1] += f" -> {names[number + 1]}"
-    return [*chains[:-1], f"{chains[-1]} -> {last}"]
+        chains[-1] += f" -> {names[stream]}" + (
+            f" -> {leaving[number]}" if number in leaving else ""
+        )
+    return chains

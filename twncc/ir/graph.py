@@ -131,6 +131,13 @@ class Dataflow:
         readers = self.readers[tensor]
         return readers[0] if len(readers) == 1 and tensor not in self.output_sources else None
 
+    def fresh_name(self, name: str) -> str:
+        """One that no tensor has, even where case is ignored."""
+        taken = {known.casefold() for known in self.names}
+        while name.casefold() in taken:
+            name += "_"
+        return name
+
     def inputs_of(self, number: int) -> list[Tensor]:
         return [self.tensors[source] for source in self.sources[number]]
 
@@ -293,13 +300,11 @@ class Network(Dataflow):
             chosen = [n for n, output in enumerate(outputs) if output.softmax] or range(
                 len(outputs)
             )
-        taken = {name.casefold() for name in self.names}
         for number in chosen:
             if isinstance(self.giver(self.output_sources[number]), Argmax):
                 continue
-            name, scores = f"argmax{number if len(outputs) > 1 else ''}", outputs[number].layer
-            while name in taken:
-                name += "_"
+            name = self.fresh_name(f"argmax{number}" if len(outputs) > 1 else "argmax")
+            scores = outputs[number].layer
             # Ties go to the first score, as they do when answers are compared with the model's.
             layers.append(Argmax(name, inputs=(scores,) * (scores != layers[-1].name)))
             outputs[number] = replace(outputs[number], layer=name, channels_first=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from twncc.blocks.block import Block, Inventory, inventory_of, resources_of
-from twncc.blocks.join import Join
+from twncc.blocks.join import Join, input_port
 from twncc.blocks.stream import Beat
 from twncc.blocks.tree_block import Tree, TreeBlock
 from twncc.fixed import Ints
@@ -119,8 +119,7 @@ class LayerPlan:
 def bind(graph: OperationGraph, build: Build, inputs: Sequence[Arrival]) -> LayerPlan | None:
     """`build` with the FIFOs that it needs. None if it cannot be shown to keep up with `inputs`."""
     family, numbers, rest = build.family, build.operations, build.candidate.blocks
-    if numbers.stop == len(graph.operations):
-        rest += graph.to_port(rest[-1].output)
+    rest += graph.to_port(numbers.stop, rest[-1].output)
     times, slack, lead = inputs[0].times, inputs[0].slack, inputs[0].needs_fifo
     branches: tuple[Blocks, ...] = ()
     head: Blocks = ()
@@ -141,14 +140,21 @@ def bind(graph: OperationGraph, build: Build, inputs: Sequence[Arrival]) -> Laye
         return None
     rest, times = min(fitting, key=lambda timed: family.price(resources_of(timed[0], family)))
     blocks = (*head, *rest)
-    # A beat leaves the input for all its readers at once, so to slow one is to slow them all.
-    if build.first == 0 and branches:
-        branches = ((*graph.throttles(), *branches[0]), *branches[1:])
-    elif build.first == 0:
-        blocks = (*graph.throttles(), *blocks)
+    if branches:
+        branches = tuple(
+            (*_for_input(graph.throttles(build.first, n), n), *row)
+            for n, row in enumerate(branches)
+        )
+    else:
+        blocks = (*graph.throttles(build.first, 0), *blocks)
     arrival = Arrival(times, slack + slack_of(rest), needs_fifo=not blocks[-1].ends_ready_path)
     operations = tuple(graph.operations[numbers.start : numbers.stop])
     return LayerPlan(build, operations, branches, blocks, arrival)
+
+
+def _for_input(blocks: Blocks, number: int) -> Blocks:
+    """Under names that no other branch of a join has."""
+    return tuple(replace(block, name=f"{input_port(number)}_{block.name}") for block in blocks)
 
 
 def slack_of(blocks: Blocks) -> int:

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from twncc.blocks.block import Block
-from twncc.blocks.ends.adapters import Adapter, Adapters
+from twncc.blocks.ends.adapters import Adapter, Adapters, OutputAdapter
 from twncc.blocks.ends.gearbox import frame_clocks, gearboxes
+from twncc.blocks.ends.port import StreamPort
 from twncc.blocks.register import Register
 from twncc.errors import TwnccError
 from twncc.ir.graph import Network
+from twncc.schedule.binding import LayerPlan
 from twncc.schedule.context import Settings
 from twncc.schedule.feedback import Feedback
 from twncc.schedule.operation_graph import OperationGraph
@@ -23,7 +25,7 @@ def paced(network: Network, settings: Settings, *, exact: bool = False) -> Setti
     An `exact` one must do.
     """
     graph = OperationGraph(network, settings)
-    port, beats = graph.source, graph.rows * graph.row_beats
+    port, beats = max(graph.sources, key=_packed_clocks), graph.beats
     loop = Feedback.slowest(graph.operations, settings)
     if loop and (least := -(-loop.frame_clocks // beats)) > settings.input_interval:
         if exact:
@@ -34,7 +36,7 @@ def paced(network: Network, settings: Settings, *, exact: bool = False) -> Setti
         return paced(network, replace(settings, input_interval=least, serial=True))
     if not settings.ends.word_bits:
         return settings
-    least = max(port.beat_words, -(-frame_clocks(port) // beats))
+    least = -(-_packed_clocks(port) // beats)
     if exact and settings.input_interval < least:
         raise TwnccError(
             f"--input-interval is {settings.input_interval}, but a beat of {port.beat_bits} bits "
@@ -47,19 +49,29 @@ def paced(network: Network, settings: Settings, *, exact: bool = False) -> Setti
     return replace(settings, input_interval=interval, serial=settings.serial or interval > 1)
 
 
-def adapt(schedule: Schedule) -> Adapters:
-    """The layers keep their timing: the input's beats only come later, and no result waits."""
-    graph = OperationGraph(schedule.network, schedule.settings)
-    ends, last, period = graph.settings.ends, schedule.layers[-1], graph.period
-    source, sink = graph.source, graph.sink(last.output)
+def _packed_clocks(port: StreamPort) -> int:
+    """For a frame whose beats come evenly."""
+    return port.beats * max(port.beat_words, -(-frame_clocks(port) // port.beats))
 
+
+def adapt(schedule: Schedule) -> Adapters:
+    """The layers keep their timing: the inputs' beats only come later, and no result waits."""
+    graph = OperationGraph(schedule.network, schedule.settings)
+    outputs = (_behind(graph, number, last) for number, last in enumerate(schedule.outputs))
+    return Adapters(tuple(map(_ahead, graph.sources)), tuple(outputs), graph.settings.family)
+
+
+def _ahead(source: StreamPort) -> Adapter:
     ahead: tuple[Block, ...] = gearboxes(source)
     # A guard holds a word itself. A write to a bus's register is not held by the CPU.
-    if not ends.framed and (ahead or ends.bus):
+    if not source.ends.framed and (ahead or source.ends.bus):
         word = ahead[0].input if ahead else source.beat
-        ahead = (Register("s_axis_register", word, word), *ahead)
-    delay = 1 + (source.beat_words - 1) * ends.word_clocks if ahead or ends.framed else 0
+        ahead = (Register(f"{source.name}_register", word, word), *ahead)
+    return Adapter(source, ahead)
 
+
+def _behind(graph: OperationGraph, number: int, last: LayerPlan) -> OutputAdapter:
+    ends, sink, period = graph.settings.ends, graph.sink(number, last.output), graph.period
     behind: tuple[Block, ...] = gearboxes(sink)
     times = last.times
     if ends.bus:
@@ -68,7 +80,7 @@ def adapt(schedule: Schedule) -> Adapters:
     elif behind or ends.framed:
         # The last word waits here for its verdict, while the layers take the rest of the frame.
         word = behind[0].output if behind else sink.beat
-        register = Register("m_axis_register", word, word)
+        register = Register(f"{sink.name}_register", word, word)
         if behind:
             timed = buffered((*behind, register), times, lead=False)
             assert timed, "the period leaves time for the port's words"
@@ -82,6 +94,5 @@ def adapt(schedule: Schedule) -> Adapters:
     latest = int((times.at((frames + 1) * times.beats - 1) - frames * period).max())
     verdicts = max(latest - known, 1) // period + 2
     read = known + (1 if verdicts == 2 else 2) if ends.framed else 0
-    latency = delay + max(times.first_frame_ends, read)
-    sides = Adapter(source, ahead), Adapter(sink, behind)
-    return Adapters(*sides, graph.settings.family, verdicts, latency, times.warmup_frames)
+    latency = min(source.delay for source in graph.sources) + max(times.first_frame_ends, read)
+    return OutputAdapter(sink, behind, verdicts, latency, times.warmup_frames)

@@ -4,13 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from twncc.blocks.block import Block
 from twncc.blocks.ends.gearbox import frame_clocks
-from twncc.blocks.ends.port import StreamPort
+from twncc.blocks.ends.port import StreamPort, port_names
 from twncc.blocks.stream import Beat
-from twncc.blocks.throttle import Throttle
 from twncc.errors import TwnccError
 from twncc.ir.graph import Network
 from twncc.ir.ops.growth import Growth
@@ -20,7 +17,7 @@ from twncc.ir.windows import Axis, window_axes
 from twncc.schedule.context import GraphSource, LayerContext, Link, Settings, divisors, regroup
 from twncc.schedule.geometry import geometries
 from twncc.schedule.order import Operation, hardware_order
-from twncc.schedule.timeline import BeatRun, Timeline
+from twncc.schedule.pace import Pace
 from twncc.targets.family import Family
 
 # Padding and upsampling can make a layer's frame larger than the input's. Beats up to this many
@@ -36,7 +33,7 @@ class OperationGraph:
     def __post_init__(self) -> None:
         count = self.settings.parallel_inputs
         if reason := self._obstacle(count):
-            widths = divisors(_row(self.network.input_tensor))
+            widths = divisors(_row(self._largest))
             usable = ", ".join(str(width) for width in widths if not self._obstacle(width))
             raise TwnccError(
                 f"--parallel-inputs {count} cannot work: {reason}. These values can: {usable}"
@@ -47,25 +44,44 @@ class OperationGraph:
         return hardware_order(self.network, engines=self.settings.offers_engines)
 
     @cached_property
-    def port(self) -> Beat:
-        lanes = self.settings.parallel_inputs * self.network.input_tensor.channels
-        return Beat.of(lanes, self.network.input.ranges)
+    def outputs(self) -> tuple[int, ...]:
+        """The stream that each output gives."""
+        ports = {operation.port: n for n, operation in enumerate(self.operations, 1)}
+        return tuple(ports[port] for port in range(len(self.network.outputs)))
+
+    @cached_property
+    def sources(self) -> tuple[StreamPort, ...]:
+        """The input ports. The largest frame comes `parallel_inputs` positions at a time, and any
+        other in the narrowest beats that keep up with it."""
+        inputs, most, ports = self.network.inputs, self.settings.parallel_inputs, []
+        names, beats = port_names(len(inputs), is_input=True), self._largest.positions // most
+        for name, input, tensor in zip(names, inputs, self.network.input_tensors, strict=True):
+            counts = [count for count in divisors(_row(tensor)) if count <= most]
+            count = next((n for n in counts if tensor.positions // n <= beats), counts[-1])
+            beat = Beat.of(count * tensor.channels, input.ranges)
+            ports.append(StreamPort(name, True, beat, input.shape, self.settings.ends))
+        return tuple(ports)
+
+    @property
+    def beats(self) -> int:
+        """In a frame of the busiest input, which `input_interval`, `rows` and so on are for."""
+        return self.rows * self.row_beats
 
     @property
     def row_beats(self) -> int:
-        return _row(self.network.input_tensor) // self.settings.parallel_inputs
+        return self._busiest.beats // self.rows
 
     @property
     def rows(self) -> int:
-        return self.network.input_tensor.positions // _row(self.network.input_tensor)
+        return _rows(Tensor(self._busiest.shape))
 
     @cached_property
     def row_period(self) -> int:
         """The clocks from one input row to the next. A layer or the output may need a pause."""
-        needs = [self.least_output_clocks] if self._grows or self.settings.ends.word_bits else []
+        needs = [self.least_output_clocks]
         needs += [_least_clocks(axes, self._most_positions) for _, axes in self._windows()]
         needs += self._replayed
-        least = -(-max(needs, default=0) // self.rows)
+        least = -(-max(needs) // self.rows)
         return max(self.row_beats * self.settings.input_interval, least)
 
     @property
@@ -74,47 +90,53 @@ class OperationGraph:
         return self.rows * self.row_period
 
     @cached_property
-    def arrivals(self) -> Timeline:
-        """When the input's beats come."""
-        beats, interval = self.row_beats, self.settings.input_interval
-        run = BeatRun(np.arange(1), beats, interval)
-        if self.rows > 1:
-            run = BeatRun(np.arange(beats) * interval, self.rows, self.row_period)
-        return Timeline([run], self.rows * beats, self.period)
+    def paces(self) -> tuple[Pace, ...]:
+        """Each input's beats are spread over the time that those of the busiest take."""
+        busy, paces = self.beats * self.settings.input_interval, []
+        for port in self.sources:
+            rows = _rows(Tensor(port.shape))
+            row_beats, row_period = port.beats // rows, self.period // rows
+            interval = min(busy // port.beats, row_period // row_beats)
+            start = port.delay - min(source.delay for source in self.sources)
+            paces.append(Pace(port.beat, rows, row_beats, interval, row_period, self.period, start))
+        return tuple(paces)
 
     @property
     def last_input_clock(self) -> int:
         """When the first frame's last beat comes, which is the least that the latency can be."""
-        return self.arrivals.first_frame_ends
+        return max(pace.arrivals.first_frame_ends for pace in self.paces)
 
-    def throttles(self) -> tuple[Block, ...]:
-        """The blocks that hold the input to its rate."""
-        port, interval = self.port, self.settings.input_interval
-        throttles = []
-        if interval > 1:
-            throttles.append(Throttle("beat_throttle", port, port, interval))
-        if self.row_period > self.row_beats * interval:
-            throttles.append(Throttle("row_throttle", port, port, self.row_period, self.row_beats))
-        return tuple(throttles)
+    def throttles(self, number: int, operand: int) -> tuple[Block, ...]:
+        """What holds an input to its rate, if this operand of that operation is its first reader.
 
-    def to_port(self, beat: Beat) -> tuple[Block, ...]:
-        """What makes beats of the output port, whole positions, from the last layer's."""
-        channels = self.network.tensors[-1].channels
-        counts = [count for count, clocks in self._output_clocks.items() if clocks <= self.period]
+        A beat leaves an input for all its readers at once, so to slow one is to slow them all.
+        """
+        sources = self.operations[number].sources
+        stream, earlier = sources[operand], self.operations[:number]
+        if stream > 0 or sources.index(stream) < operand:
+            return ()
+        is_first = not any(stream in operation.sources for operation in earlier)
+        return self.paces[-stream].throttles if is_first else ()
+
+    def to_port(self, stream: int, beat: Beat) -> tuple[Block, ...]:
+        """If that stream is an output, what makes its port's beats, which are whole positions."""
+        operation = self.operations[stream - 1]
+        if operation.port is None:
+            return ()
+        channels, clocks = operation.output.channels, self._output_clocks[operation.port]
+        counts = [count for count in clocks if clocks[count] <= self.period]
         if beat.lanes // channels in counts:
             return ()
         return regroup(beat, counts[0] * channels, prefix="port_")
 
-    @property
-    def source(self) -> StreamPort:
-        return StreamPort("s_axis", True, self.port, self.network.input.shape, self.settings.ends)
-
-    def sink(self, beat: Beat) -> StreamPort:
-        return StreamPort("m_axis", False, beat, self.network.tensors[-1].shape, self.settings.ends)
+    def sink(self, port: int, beat: Beat) -> StreamPort:
+        name = port_names(len(self.outputs), is_input=False)[port]
+        shape = self.network.output_tensors[port].shape
+        return StreamPort(name, False, beat, shape, self.settings.ends)
 
     @property
     def least_output_clocks(self) -> int:
-        return min(self._output_clocks.values())
+        return max(min(clocks.values()) for clocks in self._output_clocks)
 
     def context(
         self, number: int, links: Sequence[Link], family: Family, graphs: GraphSource
@@ -131,15 +153,27 @@ class OperationGraph:
             graphs=graphs,
         )
 
+    @property
+    def _largest(self) -> Tensor:
+        return max(self.network.input_tensors, key=lambda tensor: tensor.positions)
+
     @cached_property
-    def _output_clocks(self) -> dict[int, int]:
-        """The clocks that a frame takes to leave, by the positions that an output beat may hold."""
-        ranges = self.operations[-1].output_ranges
-        return {
-            count: frame_clocks(self.sink(Beat.of(count * len(ranges), ranges)))
-            for count in divisors(_row(self.network.tensors[-1]))
-            if count <= self.settings.parallel_inputs
-        }
+    def _busiest(self) -> StreamPort:
+        return max(self.sources, key=lambda port: port.beats)
+
+    @cached_property
+    def _output_clocks(self) -> list[dict[int, int]]:
+        """The clocks that each output's frame takes to leave, by the positions in a beat."""
+        return [
+            {
+                count: frame_clocks(self.sink(port, Beat.of(count * len(ranges), ranges)))
+                for count in divisors(_row(self.network.output_tensors[port]))
+                if count <= self.settings.parallel_inputs
+            }
+            for port, ranges in enumerate(
+                self.operations[n - 1].output_ranges for n in self.outputs
+            )
+        ]
 
     @cached_property
     def _grows(self) -> bool:
@@ -170,7 +204,7 @@ class OperationGraph:
                 yield operation.layer.name, operation.axes
 
     def _obstacle(self, count: int) -> str | None:
-        frame = self.network.input_tensor
+        frame = self._largest
         if _row(frame) % count:
             return f"a row of {_row(frame)} position(s) is not a whole number of beats"
         period = frame.positions // count * self.settings.input_interval
@@ -185,6 +219,10 @@ class OperationGraph:
 
 def _row(tensor: Tensor) -> int:
     return tensor.shape[-2] if len(tensor.shape) > 1 else 1
+
+
+def _rows(tensor: Tensor) -> int:
+    return tensor.positions // _row(tensor)
 
 
 def _least_clocks(axes: tuple[Axis, ...], most: int) -> int:

@@ -65,10 +65,11 @@ class Menu:
 
     def options(self, styles: Styles, limits: Sequence[Limit]) -> Options:
         """Those that lie on a promising path through the graph, and that no other beats."""
-        start = Link(0, self.graph.port)
         # The least of each measure of cost on any way to a link.
         reached: dict[int, dict[Link, Reals]] = defaultdict(dict)
-        reached[0][start] = np.zeros(len(limits) + 1 + bool(self.graph.settings.latency))
+        measures = len(limits) + 1 + bool(self.graph.settings.latency)
+        for number, port in enumerate(self.graph.sources):
+            reached[-number][Link(-number, port.beat)] = np.zeros(measures)
         found: Options = []
         for number, operation in enumerate(self.graph.operations):
             for links in product(*(_promising(reached[source]) for source in operation.sources)):
@@ -87,11 +88,11 @@ class Menu:
                     f"{self.too_wide[number]:,} bits; the limit is {PORT_BITS:,}"
                 )
         read = {link for option in found for link in option.reads}
-        last = len(self.graph.operations)
-        if not reached[last]:
+        outputs = self.graph.outputs
+        if not all(reached[stream] for stream in outputs):
             return []
         return [
-            option for option in found if option.operations.stop == last or option.gives in read
+            option for option in found if option.gives.stream in outputs or option.gives in read
         ]
 
     def rivals(self, build: Build, *, below: float, clock_price: float) -> Iterator[Build]:
@@ -200,9 +201,7 @@ class Menu:
             elif offer.widest <= PORT_BITS:
                 choice = Build(number, links, offer, family)
                 gives = choice.gives
-                port = (
-                    graph.to_port(offer.output) if operations.stop == len(graph.operations) else ()
-                )
+                port = graph.to_port(operations.stop, offer.output)
                 resources = resources_of((*offer.all_blocks, *port), family)
                 delay = 1 + slack_of(offer.blocks) + offer.backlog
             else:

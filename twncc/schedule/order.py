@@ -3,12 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 from twncc.ir.graph import Network
 from twncc.ir.layer import Layer
 from twncc.ir.ops import Affine, MaxPool, Relu
 from twncc.ir.tensor import Ranges, Tensor
 from twncc.ir.windows import Axis
+
+
+@dataclass(frozen=True, eq=False)
+class OutputCopy(Layer):
+    """Takes a tensor to its port, if layers or another port read it too. No file holds one."""
+
+    kind: ClassVar = "output"
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +28,7 @@ class Operation:
     kind: str
     """The kind in network.toml."""
     sources: tuple[int, ...]
-    """The streams that it reads: 0 is the input, and `n + 1` the output of operation `n`."""
+    """The streams that it reads: `-k` is input `k`, and `n + 1` the output of operation `n`."""
     inputs: tuple[Tensor, ...]
     input_ranges: Ranges
     """Of the first input."""
@@ -28,6 +36,8 @@ class Operation:
     relu: Relu | None = None
     minimum: frozenset[int] = frozenset()
     """Channels where a pool takes the minimum, because it changed places with a negative scale."""
+    port: int | None = None
+    """The output that it gives. No other operation reads it then."""
 
     @property
     def input(self) -> Tensor:
@@ -43,6 +53,8 @@ class Operation:
 
     @property
     def covers(self) -> tuple[str, ...]:
+        if isinstance(self.layer, OutputCopy):
+            return ()
         return (self.layer.name, self.relu.name) if self.relu else (self.layer.name,)
 
 
@@ -56,9 +68,9 @@ def hardware_order(network: Network, *, engines: bool) -> list[Operation]:
 
     Where folded `engines` are an option, a pool stays next to the product that may take it in.
     """
-    tensors = [network.input_tensor]
-    ranges: list[Ranges] = [network.input.ranges]
-    streams = {0: 0}
+    streams = {number: -number for number in range(len(network.inputs))}
+    tensors = {stream: network.tensors[number] for number, stream in streams.items()}
+    ranges = {stream: network.inputs[number].ranges for number, stream in streams.items()}
     operations: list[Operation] = []
     for chain in _chains(network):
         sources = tuple(streams[tensor] for tensor in network.sources[chain[0]])
@@ -71,14 +83,22 @@ def hardware_order(network: Network, *, engines: bool) -> list[Operation]:
             after = layer.ranges([ranges[source] for source in sources], inputs)
             if isinstance(layer, Relu) and place and _can_absorb_relu(operations[-1]):
                 operations[-1] = replace(operations[-1], relu=layer, output_ranges=after)
-                ranges[-1] = after
+                ranges[len(operations)] = after
                 continue
             operation = Operation(layer, written.kind, sources, inputs, ranges[sources[0]], after)
             operations.append(replace(operation, minimum=minimum.get(written, frozenset())))
-            tensors.append(operation.output)
-            ranges.append(after)
+            tensors[len(operations)], ranges[len(operations)] = operation.output, after
             sources = (len(operations),)
-        streams[chain[-1] + 1] = len(operations)
+        streams[network.result_of(chain[-1])] = len(operations)
+    for port, source in enumerate(network.output_sources):
+        stream = streams[source]
+        if network.readers[source] or network.output_sources.count(source) > 1:
+            copy, words = OutputCopy(network.fresh_name(f"output{port}")), ranges[stream]
+            operations.append(
+                Operation(copy, copy.kind, (stream,), (tensors[stream],), words, words)
+            )
+            stream = len(operations)
+        operations[stream - 1] = replace(operations[stream - 1], port=port)
     return operations
 
 
@@ -87,12 +107,12 @@ def _chains(network: Network) -> list[list[int]]:
     chains: list[list[int]] = []
     ending_in: dict[int, list[int]] = {}
     for number, (source, *others) in enumerate(network.sources):
-        if others or not source or len(network.readers[source]) > 1:
+        if others or not network.giver(source) or network.sole_reader(source) is None:
             chains.append(chain := [])
         else:
             chain = ending_in.pop(source)
         chain.append(number)
-        ending_in[number + 1] = chain
+        ending_in[network.result_of(number)] = chain
     return chains
 
 

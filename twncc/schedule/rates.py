@@ -39,8 +39,7 @@ class Rates:
         """The narrowest port and the longest interval that take at most `period` clocks a frame."""
         for graph in self._at_full_rate:
             if graph.period <= period:
-                beats = graph.rows * graph.row_beats
-                interval = int(min(period, self.longest_period) // beats)
+                interval = int(min(period, self.longest_period) // graph.beats)
                 return replace(graph.settings, input_interval=min(interval, limits.INPUT_INTERVAL))
         return None
 
@@ -51,7 +50,8 @@ class Rates:
             return OperationGraph(self.network, paced(self.network, settings))
 
         graphs = [graph(self.settings.parallel_inputs)]
-        widest = limits.PORT_BITS // graphs[0].port.bits if self.widen else 1
+        bits = sum(port.beat.bits for port in graphs[0].sources)
+        widest = limits.PORT_BITS // bits if self.widen else 1
         for count in [count for count in divisors(graphs[0].row_beats)[1:] if count <= widest]:
             with suppress(TwnccError):
                 graphs.append(graph(count))

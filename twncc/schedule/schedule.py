@@ -8,6 +8,7 @@ from twncc.blocks.modules.graph import Edge, Fork, Node, StreamGraph, Subgraph
 from twncc.ir.graph import Network
 from twncc.schedule.binding import Blocks, LayerPlan
 from twncc.schedule.context import Settings
+from twncc.schedule.operation_graph import OperationGraph
 from twncc.targets.devices import Device
 from twncc.targets.resources import Resources
 
@@ -30,7 +31,13 @@ class Schedule:
 
     @property
     def latency(self) -> int:
-        return self.layers[-1].times.first_frame_ends
+        return max(layer.times.first_frame_ends for layer in self.outputs)
+
+    @property
+    def outputs(self) -> list[LayerPlan]:
+        """The module that gives each output."""
+        ports = {layer.operations[-1].port: layer for layer in self.layers}
+        return [ports[port] for port in range(len(self.network.outputs))]
 
     @property
     def adders(self) -> int:
@@ -42,8 +49,9 @@ class Schedule:
 
     def stream_graph(self, names: Sequence[str] | None = None) -> StreamGraph:
         """With these names for the layers' modules, or else the layers' own."""
-        beat = self.layers[0].input
-        first = edge = Edge("input", beat, self.network.tensors[0].size // beat.lanes)
+        ports = OperationGraph(self.network, self.settings).sources
+        labels = [f"input{n}" for n in range(len(ports))] if len(ports) > 1 else ["input"]
+        first = tuple(Edge(n, port.beat, port.beats) for n, port in zip(labels, ports, strict=True))
         readers = Counter(link.stream for layer in self.layers for link in layer.build.links)
         parts: list[Subgraph | Fork] = []
         unread: dict[int, list[Edge]] = {}
@@ -55,12 +63,14 @@ class Schedule:
                 unread[stream] = [Edge(name, edge.beat, edge.beats) for name in copies]
                 parts.append(Fork(edge, tuple(unread[stream])))
 
-        offer(0, first)
+        for number, edge in enumerate(first):
+            offer(-number, edge)
         for number, layer in enumerate(self.layers):
             inputs = tuple(unread[link.stream].pop(0) for link in layer.build.links)
             parts.append(module := _subgraph(layer, names[number] if names else layer.name, inputs))
-            offer(layer.build.operations.stop, edge := module.output)
-        return StreamGraph(first, tuple(parts), edge, self.cycles_per_frame)
+            offer(layer.build.operations.stop, module.output)
+        last = tuple(unread[layer.build.operations.stop][0] for layer in self.outputs)
+        return StreamGraph(first, tuple(parts), last, self.cycles_per_frame)
 
 
 def _subgraph(layer: LayerPlan, name: str, inputs: tuple[Edge, ...]) -> Subgraph:

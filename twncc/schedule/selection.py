@@ -30,7 +30,7 @@ class Option(Generic[T]):
     choice: T
     operations: range
     reads: frozenset[Link]
-    """What other options, or the port, must give."""
+    """What other options, or the input ports, must give."""
     gives: Link
     resources: Resources
     price: float
@@ -83,7 +83,7 @@ class _Programme(Generic[T]):
             for operation in option.operations:
                 builders[operation].append((column, 1))
             for link in option.reads:
-                if link.stream:
+                if link.stream > 0:
                     readers[option.operations.start, link].append((column, 1))
         for operation in range(max(builders) + 1):
             self.constrain(builders[operation], at_least=1, at_most=1)
@@ -106,19 +106,26 @@ class _Programme(Generic[T]):
         return [(n, amount / max(limit.capacity, 0.01)) for n, amount in enumerate(used) if amount]
 
     def time(self) -> int:
-        """Add the clock on which each stream ends its first frame. Returns the output's."""
+        """Add the clock on which each stream ends its first frame. Returns the latest."""
         count = max(option.operations.stop for option in self._options)
         ends = [self.variable() for _ in range(count + 1)]
         delays, sources = defaultdict(list), defaultdict[int, set[int]](set)
         for column, option in enumerate(self._options):
             first = option.operations.start
             delays[first].append((column, -option.delay))
-            sources[first].update(link.stream for link in option.reads)
+            sources[first].update(max(link.stream, 0) for link in option.reads)
         for operation in range(count):
             for source in sources[operation] or [operation]:
                 terms = [(ends[operation + 1], 1.0), (ends[source], -1.0), *delays[operation]]
                 self.constrain(terms, at_least=0)
-        return ends[-1]
+        read = {link.stream for option in self._options for link in option.reads}
+        outputs = {option.gives.stream for option in self._options} - read
+        if len(outputs) == 1:
+            return ends[-1]
+        latest = self.variable()
+        for stream in sorted(outputs):
+            self.constrain([(latest, 1.0), (ends[stream], -1.0)], at_least=0)
+        return latest
 
     def solve(self, *, gap: float) -> list[Option[T]] | None:
         factors, rows, columns = zip(*self._entries, strict=True)

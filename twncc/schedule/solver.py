@@ -161,7 +161,8 @@ class Solver:
     ) -> list[tuple[LayerPlan, tuple[Arrival, ...]]]:
         """Each build's module and inputs, up to the first that does not keep up."""
         readers = Counter(link.stream for build in builds for link in build.links)
-        arrivals, timed = {0: Arrival(graph.arrivals)}, []
+        arrivals = {-number: Arrival(pace.arrivals) for number, pace in enumerate(graph.paces)}
+        timed = []
         for build in builds:
             inputs = tuple(arrivals[link.stream] for link in build.links)
             if not (layer := self._bind(graph, build, inputs)):
@@ -252,9 +253,9 @@ def _cheapest_of_each(options: Options) -> Options:
 
 
 def _latency(graph: OperationGraph, picks: Options) -> float:
-    ends = {0: float(graph.last_input_clock)}
+    ends = {-n: float(pace.arrivals.first_frame_ends) for n, pace in enumerate(graph.paces)}
     for option in picks:
         ends[option.operations.stop] = (
             max(ends[link.stream] for link in option.reads) + option.delay
         )
-    return ends[len(graph.operations)]
+    return max(ends[stream] for stream in graph.outputs)

@@ -21,29 +21,42 @@ class Adapter:
 
 
 @dataclass(frozen=True, eq=False)
-class Adapters:
-    input: Adapter
-    output: Adapter
-    family: Family
+class OutputAdapter(Adapter):
     verdicts: int
     """With framing, how many frames can be under way. A FIFO holds whether each was damaged."""
     latency: int
-    """Of the whole design, from port to port."""
+    """From the input ports to this one."""
     warmup_frames: int
+
+
+@dataclass(frozen=True, eq=False)
+class Adapters:
+    """With framing there is one input, and with a bus one output too."""
+
+    inputs: tuple[Adapter, ...]
+    outputs: tuple[OutputAdapter, ...]
+    family: Family
 
     @property
     def ends(self) -> Ends:
-        return self.input.port.ends
+        return self.inputs[0].port.ends
+
+    @property
+    def latency(self) -> int:
+        return max(output.latency for output in self.outputs)
 
     @property
     def resources(self) -> Resources:
         """What the options add to a design with plain ports."""
-        family, output = self.family, self.output.port
-        total = resources_of((*self.input.blocks, *self.output.blocks), family)
+        family, sides = self.family, (*self.inputs, *self.outputs)
+        total = resources_of([block for side in sides for block in side.blocks], family)
         if self.ends.framed:
-            total += guard_resources(self.input.port, family) + Resources(3 + 2 * output.is_video)
-            total += fifo_resources(family, 1, self.verdicts)
+            total += guard_resources(self.inputs[0].port, family)
+            for output in self.outputs:
+                total += Resources(3 + 2 * output.port.is_video)
+                total += fifo_resources(family, 1, output.verdicts)
         if self.ends.bus:
-            bits = min(output.beat.interval.bits * output.packet_bits // output.lane_bits, BUS_BITS)
+            port = self.outputs[0].port
+            bits = min(port.beat.interval.bits * port.packet_bits // port.lane_bits, BUS_BITS)
             total += register_resources(family, output_bits=bits)
         return total

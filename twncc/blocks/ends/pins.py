@@ -1,5 +1,6 @@
 """The ports of a top module, and the attributes by which Vivado's block design knows its buses."""
 
+import re
 from collections.abc import Iterable
 
 from amaranth.lib.wiring import In, Member, Out
@@ -14,12 +15,14 @@ def pins(adapters: Adapters) -> dict[str, Member]:
     members = {"aclk": In(1), "aresetn": In(1)}
     if adapters.ends.bus:
         return members | REGISTERS[adapters.ends.bus].pins | {"irq": Out(1)}
-    for port in (adapters.input.port, adapters.output.port):
+    for port in (side.port for side in (*adapters.inputs, *adapters.outputs)):
         along, against = (In, Out) if port.is_input else (Out, In)
         signals = {"tdata": along(port.word_bits), "tvalid": along(1), "tready": against(1)}
         signals |= {name: along(bits) for name, bits in port.marks.items()}
         members |= {f"{port.name}_{name}": member for name, member in signals.items()}
-    return members | ({"frame_error": Out(1)} if adapters.ends.framed else {})
+        if port.ends.framed and not port.is_input:
+            members[port.error_pin] = Out(1)
+    return members
 
 
 def vivado_attributes(names: Iterable[str]) -> dict[str, dict[str, str]]:
@@ -27,8 +30,8 @@ def vivado_attributes(names: Iterable[str]) -> dict[str, dict[str, str]]:
     roles, buses = {}, {}
     for name in names:
         bus, _, signal = name.rpartition("_")
-        if bus in _INTERFACES:
-            roles[name] = buses[bus] = f"interface:{_INTERFACES[bus]}:1.0 {bus} {signal.upper()}"
+        if kind := _INTERFACES.get(re.sub(r"\d", "", bus)):
+            roles[name] = buses[bus] = f"interface:{kind}:1.0 {bus} {signal.upper()}"
         elif name == "irq":
             roles[name] = "signal:interrupt:1.0 irq INTERRUPT"
     roles |= {"aclk": "signal:clock:1.0 aclk CLK", "aresetn": "signal:reset:1.0 aresetn RST"}

@@ -9,6 +9,12 @@ from twncc.blocks.ends.options import Ends
 from twncc.blocks.stream import Beat, pack, unpack
 
 
+def port_names(count: int, *, is_input: bool) -> list[str]:
+    """What the pins of each port on one side begin with. They are numbered if there are several."""
+    side = "s" if is_input else "m"
+    return [f"{side}{number if count > 1 else ''}_axis" for number in range(count)]
+
+
 @dataclass(frozen=True)
 class StreamPort:
     """Carries frames of `shape`, which the layer beside it takes or gives in beats of `beat`.
@@ -22,6 +28,11 @@ class StreamPort:
     beat: Beat
     shape: tuple[int, ...]
     ends: Ends
+
+    @property
+    def beats(self) -> int:
+        """In a frame."""
+        return prod(self.shape) // self.beat.lanes
 
     @property
     def lane_bits(self) -> int:
@@ -41,6 +52,23 @@ class StreamPort:
     def beat_words(self) -> int:
         """The words that a packet's first beat spans."""
         return -(-self.beat_bits // self.word_bits)
+
+    @property
+    def delay(self) -> int:
+        """The clocks from an input's first word to its first beat."""
+        if self.word_bits == self.beat_bits and not (self.ends.framed or self.ends.bus):
+            return 0
+        return 1 + (self.beat_words - 1) * self.ends.word_clocks
+
+    @property
+    def error_pin(self) -> str:
+        """What marks an output's damaged frames."""
+        return f"frame_error{self.number}"
+
+    @property
+    def number(self) -> str:
+        """Empty for the only port on its side."""
+        return self.name[1:].removesuffix("_axis")
 
     @property
     def is_video(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from twncc.blocks.block import Block
+from twncc.blocks.ends.port import port_names
 from twncc.blocks.stream import Beat
 from twncc.targets.family import Family
 
@@ -56,9 +57,9 @@ class Subgraph:
 class StreamGraph:
     """Each of `parts` comes after those that it reads. A frame passes every `period` clocks."""
 
-    input: Edge
+    inputs: tuple[Edge, ...]
     parts: tuple[Subgraph | Fork, ...]
-    output: Edge
+    outputs: tuple[Edge, ...]
     period: int
 
     @property
@@ -73,7 +74,9 @@ class StreamGraph:
         return "\n".join([f"A frame every {self.period} clocks", *lines])
 
     def _rows(self) -> Iterator[tuple[str, str, Edge]]:
-        yield self.input.name, "s_axis", (before := self.input)
+        ports = port_names(len(self.inputs), is_input=True)
+        yield from ((edge.name, port, edge) for port, edge in zip(ports, self.inputs, strict=True))
+        before = self.inputs[-1]
         for part in self.parts:
             if isinstance(part, Fork):
                 yield from ((edge.name, f"Fork({part.input.name})", edge) for edge in part.outputs)
@@ -87,3 +90,6 @@ class StreamGraph:
                     node.output,
                 )
                 before = node.output
+        if len(self.outputs) > 1:
+            ports = port_names(len(self.outputs), is_input=False)
+            yield from zip(ports, (edge.name for edge in self.outputs), self.outputs, strict=True)

@@ -1,5 +1,7 @@
 """The top module: the layers' modules, and the adapters between them and the ports."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from amaranth.hdl import Cat, ClockDomain, ClockSignal, Instance, Module, ResetSignal, Signal, Value
@@ -12,7 +14,7 @@ from twncc.blocks.ends.gearbox import Gearbox
 from twncc.blocks.ends.pins import pins, vivado_attributes
 from twncc.blocks.ends.port import StreamPort
 from twncc.blocks.join import input_ports
-from twncc.blocks.modules.graph import Edge, Fork, StreamGraph
+from twncc.blocks.modules.graph import Fork, StreamGraph
 from twncc.blocks.parts.fifo import Fifo
 from twncc.blocks.stream import Beat
 
@@ -39,7 +41,6 @@ class Top(wiring.Component):
 
     aclk: Signal
     aresetn: Signal
-    frame_error: Signal
 
     def __init__(self, graph: StreamGraph, adapters: Adapters, *, name: str, identity: int) -> None:
         """Each of the graph's modules is in a file of its own, as `<name>_<module>`.
@@ -58,10 +59,13 @@ class Top(wiring.Component):
         m.d.comb += [ResetSignal().eq(~self.aresetn), ClockSignal().eq(self.aclk)]
         if adapters.ends.bus:
             registers = self._registers(m, adapters.ends.bus)
-            self._body(m, _Wires.of(registers.input)).feed(m, registers.output)
-        else:
-            words, verdicts = self._receive(m, adapters.input.port)
-            self._send(m, adapters.output.port, self._body(m, words), verdicts)
+            (results,) = self._body(m, [_Wires.of(registers.input)])
+            results.feed(m, registers.output)
+            return m
+        verdicts: dict[StreamPort, stream.Interface] = {}
+        words = [self._receive(m, side.port, verdicts) for side in adapters.inputs]
+        for side, results in zip(adapters.outputs, self._body(m, words), strict=True):
+            self._send(m, side.port, results, verdicts.get(side.port))
         return m
 
     def _registers(self, m: Module, bus: str) -> Any:
@@ -82,21 +86,32 @@ class Top(wiring.Component):
         pin: Signal = getattr(self, f"{port.name}_{name}")
         return pin
 
-    def _receive(self, m: Module, port: StreamPort) -> tuple[_Wires, stream.Interface | None]:
-        """The words of an input and, if it is framed, whether each frame was damaged."""
+    def _receive(
+        self, m: Module, port: StreamPort, verdicts: dict[StreamPort, stream.Interface]
+    ) -> _Wires:
+        """The words of an input. If it is framed, each output gets `verdicts` on its frames."""
         words = _Wires(*(self._pin(port, name) for name in ("tdata", "tvalid", "tready")))
         if port.follows_keep:
             keep = self._pin(port, "tkeep")
-            return _Wires(Cat(words.payload, keep), words.valid & keep[0], words.ready), None
+            return _Wires(Cat(words.payload, keep), words.valid & keep[0], words.ready)
         if not port.ends.framed:
-            return words, None
+            return words
         m.submodules[f"{port.name}_guard"] = guard = FrameGuard(port)
-        verdicts = Fifo(1, depth=self.adapters.verdicts, family=self.adapters.family)
-        m.submodules[f"{port.name}_verdicts"] = verdicts
         words.feed(m, guard.i)
         m.d.comb += [getattr(guard, name).eq(self._pin(port, name)) for name in port.marks]
-        wiring.connect(m, guard.verdict, verdicts.i)
-        return _Wires.of(guard.o), verdicts.o
+        rooms = []
+        for side in self.adapters.outputs:
+            fifo = Fifo(1, depth=side.verdicts, family=self.adapters.family)
+            m.submodules[f"{side.port.name}_verdicts"] = fifo
+            # The guard gives a verdict only when all have room for it.
+            m.d.comb += [
+                fifo.i.payload.eq(guard.verdict.payload),
+                fifo.i.valid.eq(guard.verdict.valid),
+            ]
+            rooms.append(fifo.i.ready)
+            verdicts[side.port] = fifo.o
+        m.d.comb += guard.verdict.ready.eq(Cat(rooms).all())
+        return _Wires.of(guard.o)
 
     def _send(
         self, m: Module, port: StreamPort, words: _Wires, verdicts: stream.Interface | None
@@ -108,7 +123,10 @@ class Top(wiring.Component):
             judged = verdicts.valid | ~at.ends_frame
             valid, ready = valid & judged, ready & judged
             marked = self._pin(port, "tvalid") & at.ends_frame & verdicts.payload
-            m.d.comb += [verdicts.ready.eq(moves & at.ends_frame), self.frame_error.eq(marked)]
+            m.d.comb += [
+                verdicts.ready.eq(moves & at.ends_frame),
+                getattr(self, port.error_pin).eq(marked),
+            ]
         m.d.comb += [
             self._pin(port, "tdata").eq(words.payload),
             # AXI4-Stream wants it low throughout a reset, before any register has seen that.
@@ -118,10 +136,10 @@ class Top(wiring.Component):
             moves.eq(words.valid & ready),
         ]
 
-    def _body(self, m: Module, words: _Wires) -> _Wires:
-        """From the input's words to the output's."""
-        graph = self.graph
-        wires: dict[Edge, _Wires] = {graph.input: self._adapted(m, self.adapters.input, words)}
+    def _body(self, m: Module, words: Sequence[_Wires]) -> list[_Wires]:
+        """From the inputs' words to the outputs'."""
+        graph, adapted = self.graph, partial(self._adapted, m)
+        wires = dict(zip(graph.inputs, map(adapted, self.adapters.inputs, words), strict=True))
         for part in graph.parts:
             if isinstance(part, Fork):
                 wires |= zip(part.outputs, _fork(m, part, *wires[part.input]), strict=True)
@@ -134,7 +152,7 @@ class Top(wiring.Component):
             wires[part.output] = _Wires(_data_wire(m, name, part.output.beat), *handshake)
             ports |= zip(("o_o_payload", "o_o_valid", "i_o_ready"), wires[part.output], strict=True)
             m.submodules[f"u_{name}"] = Instance(f"{self.name}_{name}", **ports)
-        return self._adapted(m, self.adapters.output, wires[graph.output])
+        return list(map(adapted, self.adapters.outputs, (wires[edge] for edge in graph.outputs)))
 
     def _adapted(self, m: Module, adapter: Adapter, wires: _Wires) -> _Wires:
         """With no gearbox, a word is a beat whose lanes are extended to whole bytes."""

@@ -87,9 +87,10 @@ def _run(context: LayerContext) -> Sequence[Operation]:
         ):
             return []
     pointwise = is_pointwise(context.operation, lut_inputs)
+    outputs = [n for n, operation in enumerate(operations, 1) if operation.port is not None]
     end = longest = start + 1
     while True:
-        reads = (stream for later in operations[end:] for stream in later.sources)
+        reads = [stream for later in operations[end:] for stream in later.sources] + outputs
         if not any(start < stream < end for stream in reads):
             longest = end
         if end == len(operations) or not can_fuse(operations[end], first=False):
