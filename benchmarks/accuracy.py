@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shutil
 import sys
 import time
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ class Case:
     options: dict[str, Any]
     accuracy: float = 0.0
     """The target for the mean over the seeds."""
+    seeds: int = 5
 
     @property
     def budgeted(self) -> bool:
@@ -57,13 +59,22 @@ CASES = {
         {"device": "up5k", "clock": 12, "fps": 1000},
         0.989,
     ),
+    "cifar": Case(
+        "CIFAR-10 as JPEG, `--device ecp5-25k --clock 50 --fps 1000`",
+        "cifar10_jpeg.tar.xz",
+        {"device": "ecp5-25k", "clock": 50, "fps": 1000},
+        seeds=1,
+    ),
     "optical": in_luts("scikit-learn's 8x8 digits, as a table", "load_digits", 3000),
     "cancer": in_luts("scikit-learn's breast cancer", "load_breast_cancer", 600),
     "friedman": in_luts("Friedman's first regression, with noise of 0.5", "make_friedman1", 3000),
 }
 
 
-def data_of(case: Case, options: argparse.Namespace) -> Any:
+def data_of(case: Case, options: argparse.Namespace, scratch: Path) -> Any:
+    if case.data.endswith(".tar.xz"):
+        shutil.unpack_archive(options.corpus / case.data, scratch / "images", filter="data")
+        return scratch / "images"
     if case.data == "make_friedman1":
         return datasets.make_friedman1(6000, noise=0.5, random_state=1)
     if case.data.startswith("load_"):
@@ -90,7 +101,8 @@ def build(case: Case, folder: Path) -> dict[str, Any]:
     if placed := result.placement:
         fps = budget["clock"] * 1e6 / manifest.cycles_per_frame
         design = f"{fps:,.0f} frames a second, routed at {placed.clock_mhz:.1f} MHz"
-        return {"design": design, "within": fps >= budget["fps"]}
+        within = fps >= budget["fps"] and placed.clock_mhz >= budget["clock"]
+        return {"design": design, "within": within}
     area = result.total
     design = f"{area.luts:,} LUTs, {area.flip_flops:,} flip-flops, {area.dsps} DSPs"
     within = 0.9 <= area.luts / budget["max_luts"] <= 1
@@ -140,7 +152,10 @@ def main() -> int:
     )
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument(
-        "--seeds", nargs="+", type=int, help="[default: 0 to 4 with a budget, else 0]"
+        "--seeds",
+        nargs="+",
+        type=int,
+        help="[default: 0 to 4 with a budget, but for cifar; else 0]",
     )
     parser.add_argument("--build", nargs="*", type=int, default=[0], help="the seeds to synthesise")
     parser.add_argument(
@@ -151,12 +166,14 @@ def main() -> int:
     with TemporaryDirectory() as scratch:
         for name in options.only:
             case, runs = CASES[name], {}
-            for seed in options.seeds or range(5 if case.budgeted else 1):
+            for seed in options.seeds or range(case.seeds if case.budgeted else 1):
                 folder = (options.output or Path(scratch)) / f"{name}_seed{seed}"
                 if (record := folder / RECORD).exists():
                     run = json.loads(record.read_text())
                 else:
-                    run = train(case, data_of(case, options), seed=seed, folder=folder)
+                    data = data_of(case, options, Path(scratch))
+                    run = train(case, data, seed=seed, folder=folder)
+                    record.write_text(json.dumps(run))
                 if case.budgeted and seed in options.build and "design" not in run:
                     run |= build(case, folder)
                 record.write_text(json.dumps(run))
