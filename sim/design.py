@@ -1,8 +1,8 @@
 """What the bench knows of a design: its manifest and its test vectors."""
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,12 @@ LAST, FIRST = 1, 2
 """The marks on a beat, as bits of one number: `tlast` and `tuser`."""
 SHORT = ERROR = 4
 """At the input, `tkeep` lacks a byte. At the output, `frame_error` is high."""
+SIGNALS = ("tvalid", "tready", "tdata", "tlast", "tuser", "tkeep", "frame_error")
 
 
 @dataclass(frozen=True)
 class Stream:
-    """One side of the design. A frame is `beats` beats of `lanes` values, lane 0 lowest.
+    """One port of the design. A frame is `beats` beats of `lanes` values, lane 0 lowest.
 
     More exactly, the values of a packet lie side by side in its beats of `bits` bits. A packet is a
     frame, or a row of a video. `marks` are the optional signals of AXI4-Stream that the port has.
@@ -29,6 +30,16 @@ class Stream:
     packet_beats: int = 1
     packet_values: int = 0
     marks: Sequence[str] = ()
+    pins: Mapping[str, str] = field(default_factory=dict)
+    """The name of each of `SIGNALS` that it has."""
+    vectors: str = ""
+    """Its file in vectors/."""
+    latency: int = 0
+    """Of an output."""
+
+    @property
+    def frame_values(self) -> int:
+        return self.beats // self.packet_beats * self.packet_values
 
     def value(self, bits: int) -> int:
         """What the lowest lane of `bits` holds."""
@@ -66,8 +77,8 @@ class Design:
     folder: Path
     kind: str
     """One of `network`, `parallel` and `serial`."""
-    input: Stream
-    output: Stream
+    inputs: Sequence[Stream]
+    outputs: Sequence[Stream]
     latency: int
     cycles_per_frame: int
     warmup_frames: int
@@ -97,11 +108,28 @@ class Design:
             packing = port["bits"], packet, port["values"] * packet // beats, port["marks"]
             return Stream(beats, lanes, bits, port["signed"], *packing)
 
+        def streams(side: str, prefix: str, core_pins: tuple[str, str]) -> list[Stream]:
+            only = {"prefix": prefix, "vectors": f"{side}.hex", "latency": manifest["latency"]}
+            if side == "output" and manifest.get("framing", "count") != "count":
+                only["frame_error"] = "frame_error"
+            found = []
+            for port in manifest.get(f"{side}s") or [manifest[side] | only]:
+                pins = dict(zip(("tvalid", "tdata"), core_pins, strict=True))
+                if kind == "network":
+                    pins = {
+                        pin: f"{port['prefix']}_{pin}" for pin in (*SIGNALS[:3], *port["marks"])
+                    }
+                if port.get("frame_error"):
+                    pins["frame_error"] = port["frame_error"]
+                own = {"vectors": port["vectors"], "latency": port.get("latency", 0)}
+                found.append(replace(stream(port), pins=pins, **own))
+            return found
+
         return Design(
             folder=folder,
             kind=kind,
-            input=stream(manifest["input"]),
-            output=stream(manifest["output"]),
+            inputs=streams("input", "s_axis", ("vld_in", "in")),
+            outputs=streams("output", "m_axis", ("vld_out", "out")),
             latency=manifest["latency"],
             cycles_per_frame=manifest.get("cycles_per_frame", digits),
             warmup_frames=manifest.get("warmup_frames", 0),
@@ -113,18 +141,22 @@ class Design:
             **(_start_up(manifest) if manifest.get("stream") else {}),
         )
 
-    def inputs_for(self, frames: int) -> int:
-        """The input beats that so many output frames need."""
-        return frames * self.input.beats + self.lead
+    @property
+    def clock_and_reset(self) -> tuple[str, str]:
+        return ("aclk", "aresetn") if self.kind == "network" else ("clock", "reset")
 
-    def expected(self, outputs: Sequence[int], beat: int) -> int:
-        """An output beat of any number, from the vectors."""
-        once = self.padded_answers * self.output.beats
+    def inputs_for(self, frames: int) -> list[int]:
+        """The beats of each input that so many output frames need."""
+        return [frames * stream.beats + self.lead for stream in self.inputs]
+
+    def expected(self, stream: Stream, outputs: Sequence[int], beat: int) -> int:
+        """A beat of that output, of any number, from its vectors."""
+        once = self.padded_answers * stream.beats
         return outputs[beat if beat < once else once + (beat - once) % (len(outputs) - once)]
 
-    def vectors(self, side: str) -> list[int]:
-        """The beats of the `input` or the `output`, frame after frame."""
-        with (self.folder / "vectors" / f"{side}.hex").open(encoding="ascii") as lines:
+    def vectors(self, stream: Stream) -> list[int]:
+        """Its beats, frame after frame."""
+        with (self.folder / "vectors" / stream.vectors).open(encoding="ascii") as lines:
             return [int(line, 16) for line in lines]
 
 

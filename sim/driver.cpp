@@ -1,8 +1,7 @@
 // The compiled driver: plays runs on a Verilated design as bench.py's `play` does, clock for clock.
 //
-// It reads runs.txt and vectors/input.hex in the current folder and writes a line of records.jsonl
-// for each run. It judges nothing; check.py does. TWNCC_NETWORK selects a network's ports, and
-// TWNCC_INPUT_TLAST and the like add the optional ones.
+// It reads runs.txt and vectors/ in the current folder and writes a line of records.jsonl for each
+// run. It judges nothing; check.py does. TWNCC_PINS is PIN(name) for each pin of the design.
 
 #include <algorithm>
 #include <cstdint>
@@ -10,6 +9,7 @@
 #include <cstring>
 #include <fstream>
 #include <iostream>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -33,21 +33,23 @@ using Byte = std::uint8_t;
 constexpr Count LAST = 1, FIRST = 2, SHORT = 4, ERROR = 4;
 
 struct Run {
-    Count frames, inputs, waits, cut, patience, tail, watch_from, watch_to;
-    std::vector<Count> gaps, sink, pieces;
+    Count frames, waits, cut, patience, tail, watch_from, watch_to;
+    std::vector<Count> inputs, pieces;
+    std::vector<std::vector<Count>> gaps, sinks;
 };
 
-std::istream& operator>>(std::istream& in, std::vector<Count>& list) {
+template <typename Item>
+std::istream& operator>>(std::istream& in, std::vector<Item>& list) {
     Count size = 0;
     in >> size;
     list.resize(size);
-    for (Count& each : list) in >> each;
+    for (Item& item : list) in >> item;
     return in;
 }
 
 std::istream& operator>>(std::istream& in, Run& run) {
-    return in >> run.frames >> run.inputs >> run.waits >> run.cut >> run.patience >> run.tail >>
-           run.watch_from >> run.watch_to >> run.gaps >> run.sink >> run.pieces;
+    return in >> run.frames >> run.waits >> run.cut >> run.patience >> run.tail >>
+           run.watch_from >> run.watch_to >> run.inputs >> run.pieces >> run.gaps >> run.sinks;
 }
 
 std::string quoted_hexadecimal(const void* data, std::size_t size) {
@@ -65,23 +67,24 @@ void append(std::string& list, const std::string& item) {
 
 const char* json(bool value) { return value ? "true" : "false"; }
 
-// The ports of a network or of a matrix core, under one set of names.
+// The bytes of one pin. A design may lack it.
+struct Pin {
+    std::string name;
+    Byte* bytes = nullptr;
+    std::size_t size = 0;
+
+    bool is_high(bool absent = false) const { return bytes ? *bytes : absent; }
+    void set(bool level) const {
+        if (bytes) *bytes = level;
+    }
+    std::string quoted() const { return bytes ? quoted_hexadecimal(bytes, size) : "\"\""; }
+};
+
 struct Pins {
     Vtop top{""};
-#ifdef TWNCC_NETWORK
-    static constexpr bool axi = true;
-    CData &clock = top.aclk, &reset = top.aresetn, &in_valid = top.s_axis_tvalid,
-          &in_ready = top.s_axis_tready, &out_valid = top.m_axis_tvalid,
-          &out_ready = top.m_axis_tready;
-    decltype(top.s_axis_tdata) in_data = top.s_axis_tdata;
-    decltype(top.m_axis_tdata) out_data = top.m_axis_tdata;
-#else
-    static constexpr bool axi = false;
-    CData &clock = top.clock, &reset = top.reset, &in_valid = top.vld_in, &out_valid = top.vld_out;
-    CData in_ready = 1, out_ready = 1;
-    decltype(top.in) in_data = top.in;
-    decltype(top.out) out_data = top.out;
-#endif
+#define PIN(name) {#name, {#name, reinterpret_cast<Byte*>(&top.name), sizeof top.name}},
+    std::map<std::string, Pin> named{TWNCC_PINS};
+    Pin clock, reset;
 #if VM_TRACE
     VerilatedVcdC waves;
     Count picoseconds = 0;
@@ -93,49 +96,138 @@ struct Pins {
     }
 #endif
 
-    void set_marks(Count marks, Count kept_bytes) {
-#ifdef TWNCC_INPUT_TLAST
-        top.s_axis_tlast = (marks & LAST) != 0;
-#endif
-#ifdef TWNCC_INPUT_TUSER
-        top.s_axis_tuser = (marks & FIRST) != 0;
-#endif
-#ifdef TWNCC_INPUT_TKEEP
-        Byte* const keep = reinterpret_cast<Byte*>(&top.s_axis_tkeep);
-        std::memset(keep, 0, sizeof top.s_axis_tkeep);
-        for (Count bit = (marks & SHORT) != 0; bit < kept_bytes; ++bit)
-            keep[(kept_bytes - 1 - bit) / 8] |= 1 << (kept_bytes - 1 - bit) % 8;
-#endif
-    }
-
-    Count marks() const {
-        Count marks = 0;
-#ifdef TWNCC_OUTPUT_TLAST
-        marks += LAST * (out_valid & top.m_axis_tlast);
-#endif
-#ifdef TWNCC_OUTPUT_TUSER
-        marks += FIRST * (out_valid & top.m_axis_tuser);
-#endif
-#ifdef TWNCC_INPUT_TLAST
-        marks += ERROR * top.frame_error;
-#endif
-        return marks;
-    }
-
-    std::string keep() const {
-#ifdef TWNCC_OUTPUT_TKEEP
-        return quoted_hexadecimal(&top.m_axis_tkeep, sizeof top.m_axis_tkeep);
-#endif
-        return "\"\"";
+    // The one that the script names next.
+    Pin read(std::istream& script) {
+        std::string name;
+        script >> name;
+        return named[name];
     }
 
     void set_clock(bool level) {
-        clock = level;
+        clock.set(level);
         top.eval();
 #if VM_TRACE
         waves.dump(picoseconds);
         picoseconds += 5000;
 #endif
+    }
+};
+
+// The pins of one stream, in the order of SIGNALS in design.py.
+struct Port {
+    Pin valid, ready, data, last, first, keep, error;
+    Count frame_beats = 0;
+
+    Port(std::istream& script, Pins& pins) {
+        for (Pin* pin : {&valid, &ready, &data, &last, &first, &keep, &error})
+            *pin = pins.read(script);
+        script >> frame_beats;
+    }
+};
+
+// Offers an input its vectors, with the run's gaps between them.
+struct Source : Port {
+    Count bits = 0, packet_beats = 1, last_bytes = 0, beats = 0, sent = 0, gap = 0;
+    bool offered = false;
+    std::vector<Byte> vectors;
+    std::vector<Count> gaps;
+    // The number of each beat to send, and the marks to turn over on it.
+    std::vector<std::pair<Count, Count>> damaged;
+
+    Source(std::istream& script, Pins& pins) : Port(script, pins) {
+        std::string file;
+        script >> bits >> packet_beats >> last_bytes >> file;
+        std::ifstream lines("vectors/" + file);
+        for (std::string line; lines >> line;) {
+            const std::size_t start = vectors.size();
+            vectors.resize(start + data.size);
+            for (std::size_t digit = 0; digit < line.size(); ++digit) {
+                const char letter = line[line.size() - 1 - digit];
+                const int value = letter <= '9' ? letter - '0' : letter - 'a' + 10;
+                vectors[start + digit / 2] |= value << 4 * (digit % 2);
+            }
+        }
+    }
+
+    void start(const Run& run, std::size_t port) {
+        gaps = run.gaps[port], beats = run.inputs[port], sent = 0, gap = gaps[0];
+        damaged.clear();
+        for (std::size_t piece = 0; piece < run.pieces.size(); piece += 3)
+            for (Count beat = 0; beat < run.pieces[piece + 1]; ++beat)
+                damaged.emplace_back(run.pieces[piece] + beat, run.pieces[piece + 2]);
+    }
+
+    void offer() {
+        const auto next = sent < damaged.size() ? damaged[sent] : std::pair<Count, Count>{sent, 0};
+        drive(gap == 0 && sent < beats, next.first, next.second);
+    }
+
+    // Idle clocks carry wrong data and marks.
+    void drive(bool is_valid, Count beat = 0, Count turned = 0) {
+        valid.set(offered = is_valid);
+        std::memcpy(data.bytes, &vectors[beat * data.size % vectors.size()], data.size);
+        if (!offered)
+            for (Count bit = 0; bit < bits; bit += 8)
+                data.bytes[bit / 8] ^= (1 << std::min<Count>(bits - bit, 8)) - 1;
+        const bool ends = (beat + 1) % packet_beats == 0;
+        const Count marks = (LAST * ends + FIRST * (beat % frame_beats == 0)) ^
+                            (offered ? turned : LAST | FIRST | SHORT);
+        last.set(marks & LAST);
+        first.set(marks & FIRST);
+        if (!keep.bytes) return;
+        std::memset(keep.bytes, 0, keep.size);
+        const Count kept = (ends ? last_bytes : bits / 8) - ((marks & SHORT) != 0);
+        for (Count bit = 0; bit < kept; ++bit) keep.bytes[bit / 8] |= 1 << bit % 8;
+    }
+
+    // Whether the next clock has the first digit of a word.
+    bool word_follows() const {
+        if (!offered) return gap == 1;
+        return (sent + 1) % frame_beats == 0 && gaps[(sent + 1) % gaps.size()] == 0;
+    }
+
+    bool moved() {
+        gap -= gap != 0;
+        if (!offered || !ready.is_high(true)) return false;
+        gap = gaps[++sent % gaps.size()];
+        return true;
+    }
+};
+
+// Takes an output's beats when the run says so, and records them.
+struct Sink : Port {
+    using Port::Port;
+    std::vector<Count> levels;
+    Count phase = 0, phase_clocks = 0;
+    std::int64_t left = 0;
+    bool waits = false, takes = false;
+    std::string waiting, samples;
+
+    void start(const Run& run, std::size_t port) {
+        levels = run.sinks[port], waits = run.waits, left = run.frames * frame_beats;
+        phase = phase_clocks = 0;
+        waiting = samples = "";
+    }
+
+    void offer() {
+        while (phase_clocks == levels[phase % levels.size()]) ++phase, phase_clocks = 0;
+        ++phase_clocks;
+        ready.set(takes = !ready.bytes || (waits ? !waiting.empty() : phase % 2 == 0));
+    }
+
+    // `left` falls below zero if anything follows the last frame.
+    bool moved(Count clock) {
+        const bool offered = valid.is_high();
+        if (!offered && !error.is_high() && waiting.empty()) return false;
+        const Count marks =
+            ERROR * error.is_high() + offered * (LAST * last.is_high() + FIRST * first.is_high());
+        const std::string beat = std::to_string(marks) + "," + keep.quoted() + "," + data.quoted();
+        if (takes || !offered || beat != waiting)
+            append(samples, "[" + std::to_string(clock) + "," + json(offered) + "," + json(takes) +
+                                "," + beat + "]");
+        waiting = offered && !takes ? beat : "";
+        left -= (offered && takes) || left == 0;
+        return offered && takes;
     }
 };
 
@@ -172,84 +264,71 @@ struct Probe {
 class Player {
 public:
     explicit Player(std::istream& script) {
-        Count probes = 0;
-        script >> top_ >> serial_ >> input_bits_ >> input_beats_ >> output_beats_;
-        script >> packet_beats_ >> last_bytes_ >> probes;
-        probes_.resize(probes);
+        Count count = 0;
+        script >> top_ >> kind_;
+        pins_.clock = pins_.read(script);
+        pins_.reset = pins_.read(script);
+        for (script >> count; count--;) sources_.emplace_back(script, pins_);
+        for (script >> count; count--;) sinks_.emplace_back(script, pins_);
+        script >> count;
+        probes_.resize(count);
         for (Probe& probe : probes_) script >> probe.prefix >> probe.beats_per_frame;
-        std::ifstream vectors("vectors/input.hex");
-        for (std::string line; vectors >> line; ++vectors_) {
-            inputs_.resize(inputs_.size() + size_);
-            for (std::size_t digit = 0; digit < line.size(); ++digit) {
-                const char letter = line[line.size() - 1 - digit];
-                const int value = letter <= '9' ? letter - '0' : letter - 'a' + 10;
-                inputs_[vectors_ * size_ + digit / 2] |= value << 4 * (digit % 2);
-            }
-        }
     }
 
     // Returns the record, as JSON.
     std::string play(const Run& run) {
-        drive(true, false, false, 0, 0);
-        if (Pins::axi && pins_.out_valid)
-            return "{\"fault\":\"m_axis_tvalid is high during reset\"}";
+        const bool axi = kind_ == "network", serial = kind_ == "serial";
+        pins_.reset.set(!axi);
+        for (Source& source : sources_) source.drive(false);
+        for (Sink& sink : sinks_) sink.ready.set(false);
+        pins_.set_clock(false);
+        for (Sink& sink : sinks_)
+            if (axi && sink.valid.is_high())
+                return "{\"fault\":\"" + sink.valid.name + " is high during reset\"}";
         pins_.set_clock(true);
         const bool watching = run.watch_to != 0;
         if (watching)
             for (Probe& probe : probes_) probe.connect(top_);
 
-        // The number of each beat to send, and the marks to turn over on it.
-        std::vector<std::pair<Count, Count>> script;
-        for (std::size_t piece = 0; piece < run.pieces.size(); piece += 3)
-            for (Count beat = 0; beat < run.pieces[piece + 1]; ++beat)
-                script.emplace_back(run.pieces[piece] + beat, run.pieces[piece + 2]);
-        const Count whole = run.cut ? run.cut : run.inputs;
-        const Count inputs = script.empty() ? whole : script.size();
-        const Count outputs = run.frames * output_beats_;
-        auto gap_before = [&](Count beat) { return run.gaps[beat % run.gaps.size()]; };
-        Count gap = gap_before(0), sent = 0, received = 0, quiet = 0, clocks = 0, first_input = 0;
-        Count phase = 0, phase_clocks = 0;
-        std::string waiting, samples, fault;
+        for (std::size_t port = 0; port < sources_.size(); ++port) sources_[port].start(run, port);
+        for (std::size_t port = 0; port < sinks_.size(); ++port) sinks_[port].start(run, port);
+        Count sent = 0, quiet = 0, clocks = 0, first_input = 0;
+        std::string fault;
         while (true) {
-            while (phase_clocks == run.sink[phase % run.sink.size()]) ++phase, phase_clocks = 0;
-            ++phase_clocks;
-            const bool valid = gap == 0 && sent < inputs;
-            const bool ready = !Pins::axi || (run.waits ? !waiting.empty() : phase % 2 == 0);
-            const bool word_follows =
-                valid ? (sent + 1) % input_beats_ == 0 && gap_before(sent + 1) == 0 : gap == 1;
-            const auto next = sent < script.size() ? script[sent] : std::pair<Count, Count>{sent, 0};
-            drive(serial_ && word_follows, valid, ready, next.first, next.second);
+            for (Source& source : sources_) source.offer();
+            for (Sink& sink : sinks_) sink.offer();
+            pins_.reset.set((serial && sources_[0].word_follows()) != axi);
+            pins_.set_clock(false);
 
             ++quiet;
-            gap -= gap != 0;
-            if (valid && pins_.in_ready) {
-                if (sent == 0) first_input = clocks;
-                gap = gap_before(++sent), quiet = 0;
-                if (sent % 1024 == 0) progress_ << '.' << std::flush;
+            bool done = true, extra = false;
+            for (Source& source : sources_) {
+                if (source.moved()) {
+                    if (sent == 0) first_input = clocks;
+                    if (++sent % 1024 == 0) progress_ << '.' << std::flush;
+                    quiet = 0;
+                }
+                done &= source.sent == source.beats;
             }
-            const bool offered = pins_.out_valid;
-            if (offered || !waiting.empty() || pins_.marks()) {
-                const std::string beat = std::to_string(pins_.marks()) + "," + pins_.keep() + "," +
-                                         quoted_hexadecimal(&pins_.out_data, sizeof pins_.out_data);
-                if (ready || !offered || beat != waiting)
-                    append(samples, "[" + std::to_string(clocks) + "," + json(offered) + "," +
-                                        json(ready) + "," + beat + "]");
-                if (received == outputs) break;
-                waiting = offered && !ready ? beat : "";
-                if (offered && ready) ++received, quiet = 0;
+            for (Sink& sink : sinks_) {
+                if (sink.moved(clocks)) quiet = 0;
+                done &= sink.left == 0;
+                extra |= sink.left < 0;
             }
+            if (extra) break;
             if (watching)
                 for (Probe& probe : probes_) probe.sample(run);
             pins_.set_clock(true);
             ++clocks;
 
-            if (sent == inputs && (run.cut || (received == outputs && quiet >= run.tail))) break;
+            if (run.cut ? sources_[0].sent == run.cut : done && quiet >= run.tail) break;
             if (quiet > run.patience) {
                 fault = "the design hangs";
                 break;
             }
         }
-        std::string probes;
+        std::string samples, probes;
+        for (Sink& sink : sinks_) append(samples, "[" + sink.samples + "]");
         if (watching)
             for (Probe& probe : probes_)
                 append(probes, '"' + probe.prefix + "\":[" + probe.beats + "]");
@@ -260,29 +339,10 @@ public:
     }
 
 private:
-    // Sets the inputs while the clock is low. Idle clocks carry wrong data and marks.
-    void drive(bool reset, bool valid, bool ready, Count beat, Count turned) {
-        pins_.reset = reset != Pins::axi;
-        pins_.in_valid = valid;
-        pins_.out_ready = ready;
-        Byte* const data = reinterpret_cast<Byte*>(&pins_.in_data);
-        std::memcpy(data, &inputs_[beat % vectors_ * size_], size_);
-        if (!valid)
-            for (Count bit = 0; bit < input_bits_; bit += 8)
-                data[bit / 8] ^= (1 << std::min<Count>(input_bits_ - bit, 8)) - 1;
-        const bool last = (beat + 1) % packet_beats_ == 0;
-        const Count marks = LAST * last + FIRST * (beat % input_beats_ == 0);
-        pins_.set_marks(marks ^ (valid ? turned : LAST | FIRST | SHORT),
-                        last ? last_bytes_ : input_bits_ / 8);
-        pins_.set_clock(false);
-    }
-
     Pins pins_;
-    static constexpr std::size_t size_ = sizeof(Pins::in_data);
-    std::string top_;
-    Count serial_ = 0, input_bits_ = 0, input_beats_ = 0, output_beats_ = 0, vectors_ = 0;
-    Count packet_beats_ = 1, last_bytes_ = 0;
-    std::vector<Byte> inputs_;
+    std::string top_, kind_;
+    std::vector<Source> sources_;
+    std::vector<Sink> sinks_;
     std::vector<Probe> probes_;
     std::ofstream progress_{"progress"};
 };

@@ -39,7 +39,7 @@ NEVER = bands([[1, 1]] * 4, [100, 900], bits=12)
 
 def searched(net, *, lanes=None):
     zeros = np.zeros((2, *net.input.shape), int)
-    coverage = Coverage(net, evaluate(net, zeros), lanes=lanes or net.tensors[-1].channels)
+    coverage = Coverage(net, evaluate(net, zeros), lanes=[lanes or net.tensors[-1].channels])
     return coverage.search(seed=0, batches=THOROUGH), coverage.idle_channels
 
 
@@ -69,8 +69,8 @@ def test_only_a_channel_that_is_proved_constant_is_excused():
 def test_a_channel_must_move_with_the_input_on_every_lane_that_carries_it():
     net = network((4, 1), Relu("relu"))
     y = np.array([[0, 5, 0, 7], [1, 5, 0, 7]]).reshape(2, 4, 1)
-    assert Coverage(net, y, lanes=1).idle_channels == []
-    assert Coverage(net, y, lanes=2).idle_channels == [0]
+    assert Coverage(net, y, lanes=[1]).idle_channels == []
+    assert Coverage(net, y, lanes=[2]).idle_channels == [0]
 
 
 def tie_to_zero(design, *, bits):

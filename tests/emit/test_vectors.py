@@ -3,7 +3,7 @@ import pytest
 
 from tests import networks, reference
 from twncc.emit import vectors
-from twncc.emit.manifest import FramePort
+from twncc.emit.manifest import NamedPort
 from twncc.ir.ops import Dense
 
 
@@ -18,8 +18,9 @@ from twncc.ir.ops import Dense
 def test_lane_0_is_lowest_and_signs_are_extended(tmp_path, bits, lines):
     x = np.array([[[1, -2], [-128, 127]]])
     sizes = {"beats": 2, "packet_beats": 2, "values": 4, "bits": 2 * bits}
-    port = FramePort(lanes=2, lane_bits=bits, signed=True, frac=0, marks=(), **sizes)
-    vectors.write_network_vectors(tmp_path, x, x, ports=(port, port))
+    names = {"name": "input", "prefix": "s_axis", "vectors": "input.hex"}
+    port = NamedPort(lanes=2, lane_bits=bits, signed=True, frac=0, marks=(), **sizes, **names)
+    vectors.write_frames(tmp_path, [port], x)
     assert (tmp_path / "vectors" / "input.hex").read_text() == lines
 
 

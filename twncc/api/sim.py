@@ -23,7 +23,7 @@ from twncc.progress import Progress, log, silent
 from twncc.sim.check import Failure, Record, WrongValue, timing
 from twncc.sim.damage import DAMAGE
 from twncc.sim.design import Design
-from twncc.sim.pauses import PATTERNS, Run, patterns_of, plan
+from twncc.sim.pauses import PATTERNS, UNEVEN, Run, patterns_of, plan
 from twncc.tools.drivers import play
 from twncc.tools.folder import read_manifest
 from twncc.tools.icarus import build_icarus
@@ -63,8 +63,9 @@ def simulate(
     `slow-sink`, `stopped-sink`, `waiting-sink` and `reset`. The first pattern streams every frame,
     and the others as many as they need to fill the pipeline. A design with framing also has
     `mid-frame`, `lost-beat`, `extra-beat`, `lost-row`, `lost-byte`, `lost-mark` and `two-damaged`,
-    which send damaged frames. The `compiled` driver makes the same
-    checks as the cocotb bench and is for long runs. `waves` keeps a trace as waves.vcd.
+    which send damaged frames. Several inputs add `one-late`, and several outputs `one-stopped`.
+    The `compiled` driver makes the same checks as the cocotb bench and is for long runs. `waves`
+    keeps a trace as waves.vcd.
 
     The result is also saved as sim.json. If a value, a handshake or the timing is wrong, this
     raises `CheckFailed`, which has the result as its `result`. It is raised with no result if the
@@ -208,6 +209,8 @@ def _patterns(pauses: str | Sequence[str], design: Design) -> Sequence[str]:
             if name in (*PATTERNS, *DAMAGE):
                 what = "this design's framing" if design.kind == "network" else "a matrix core"
                 problem = f"does not apply to {what}"
+            elif name in UNEVEN:
+                problem = f"is for a design with several {'in' if name == UNEVEN[0] else 'out'}puts"
             raise TwnccError(
                 f"--pauses: {name!r} {problem}; choose all, or from {', '.join(known)}"
             )
@@ -224,19 +227,23 @@ def _locate(
     launch: Callable[..., tuple[list[Record], Failure | None]],
 ) -> Mismatch:
     if not (isinstance(manifest, NetworkManifest) and stimulus.network):
-        digits = [design.output.beats] if design.kind == "serial" else []
-        return at_output(wrong, shape=[*digits, design.output.lanes])
-    shape = stimulus.network.tensors[-1].shape
+        (output,) = design.outputs
+        digits = [output.beats] if design.kind == "serial" else []
+        return at_output(wrong, shapes=[[*digits, output.lanes]])
+    shapes = [tensor.shape for tensor in stimulus.network.output_tensors]
     if runs[-1].pieces:
-        return at_output(wrong, shape=shape)
+        return at_output(wrong, shapes=shapes)
     # Recording layers is slow, so it waits for a failure. Earlier runs may have left its cause.
     run = watching(design, runs[-1], wrong)
     records, _ = launch([*runs[:-1], run], task="Looking for the first wrong layer")
     inside = in_layers(stimulus.network, manifest, stimulus.x, run, records[-1])
-    return inside or at_output(wrong, shape=shape)
+    return inside or at_output(wrong, shapes=shapes)
 
 
 def _outputs(design: Design, record: Record) -> Ints:
-    beats = [int(data, 16) for _, _, ready, _, _, data in record.samples if ready]
-    values = np.array(list(design.output.unpack(beats)), dtype=np.int64)
-    return values.reshape(len(beats) // design.output.beats, -1)
+    parts = []
+    for output, samples in zip(design.outputs, record.samples, strict=True):
+        beats = [int(data, 16) for _, _, ready, _, _, data in samples if ready]
+        values = np.array(list(output.unpack(beats)), dtype=np.int64)
+        parts.append(values.reshape(len(beats) // output.beats, -1))
+    return np.hstack(parts)

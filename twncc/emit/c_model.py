@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from twncc.datasets.bundle import slices
 from twncc.emit.c_stream import History, LayerCall, StreamPlan, plan_stream
 from twncc.emit.manifest import Port
 from twncc.emit.names import identifier
@@ -16,7 +17,7 @@ from twncc.fixed import Interval, Ints
 from twncc.ir.answers import threshold
 from twncc.ir.c_code import c_bounds
 from twncc.ir.frame_layout import Transpose
-from twncc.ir.graph import Network
+from twncc.ir.graph import Input, Network
 from twncc.ir.layer import Layer
 from twncc.ir.model import value_ranges
 from twncc.ir.ops import Dense
@@ -47,12 +48,13 @@ def write_c_model(
 def assign_buffers(network: Network) -> tuple[list[int], list[int]]:
     """The buffer that holds each of `network.tensors`, and the size of each buffer.
 
-    A buffer is used again once the last reader of its tensor has run.
+    A buffer is used again once the last reader of its tensor has run, unless that is an output.
     """
-    homes, sizes = [0], [network.tensors[0].size]
+    sizes = [tensor.size for tensor in network.input_tensors]
+    homes = list(range(len(sizes)))
     free: set[int] = set()
     for number, (sources, output) in enumerate(
-        zip(network.sources, network.tensors[1:], strict=True)
+        zip(network.sources, network.layer_tensors, strict=True)
     ):
         # The one that must grow least, and of those the smallest.
         choices = [(max(output.size - sizes[n], 0), sizes[n], n) for n in free]
@@ -62,36 +64,70 @@ def assign_buffers(network: Network) -> tuple[list[int], list[int]]:
         sizes[home] = max(sizes[home], output.size)
         homes.append(home)
         free.discard(home)
-        free |= {homes[source] for source in sources if network.readers[source][-1] == number}
+        done = set(sources) - set(network.output_sources)
+        free |= {homes[source] for source in done if network.readers[source][-1] == number}
     return homes, sizes
 
 
 def _network_values(network: Network) -> dict[str, Any]:
     ranges = [Interval.hull(channels) for channels in value_ranges(network)]
-    tensors, input = network.tensors, network.input
     homes, buffers = assign_buffers(network)
     stream = plan_stream(network) if isinstance(network, StreamingNetwork) else None
-    layout = None if stream or (input.layout and input.layout.optional) else input.layout
-    bounds, tables = c_bounds(input.format, f"k % {tensors[0].channels}", prefix="input_")
+    taken = Interval.hull(ranges[: len(network.inputs)])
+    given = Interval.hull([ranges[source] for source in network.output_sources])
+    inputs = _ports("INPUT", [input.name for input in network.inputs], network.input_tensors)
+    for port, input in zip(inputs, network.inputs, strict=True):
+        port |= _host_step(input, prefix=f"input{port['number']}_", endless=bool(stream))
+    titles = [output.title for output in network.outputs]
     return {
         "network": network,
         "class_names": [c_string(name) for name in network.data.classes],
-        "threshold": threshold(network) if tensors[-1].size == 1 else None,
-        "inputs": tensors[0].size,
-        "outputs": tensors[-1].size,
-        "input_range": ranges[0],
-        "input_bounds": bounds,
-        "input_tables": {name: _constants(row) for name, row in tables.items()},
-        "input_type": _integer_type(ranges[0]),
-        "output_type": _integer_type(ranges[-1]),
+        "threshold": threshold(network) if network.output_tensors[0].size == 1 else None,
+        "inputs": prod(network.input_shape),
+        "outputs": prod(network.output_shape),
+        "input_ports": inputs,
+        "output_ports": _ports("OUTPUT", titles, network.output_tensors),
+        "input_range": taken,
+        "input_type": _integer_type(taken),
+        "output_type": _integer_type(given),
         "value_bits": 32 if Interval.hull(ranges).signed_bits <= 32 else 64,
         "buffers": buffers,
+        **_calls(network, stream, homes),
+    }
+
+
+def _ports(side: str, names: Sequence[str], tensors: Sequence[Tensor]) -> list[dict[str, Any]]:
+    """Where each lies in the array of its side. Several have numbers, and macros of their own."""
+    ports, several = [], len(names) > 1
+    places = slices([tensor.size for tensor in tensors])
+    for number, (name, tensor, place) in enumerate(zip(names, tensors, places, strict=True)):
+        label = f"{side}{number}" if several else side
+        ports.append(
+            {
+                "name": identifier(name),
+                "number": number if several else "",
+                "label": label,
+                "size": f"{label}_SIZE" if several else f"{side}S",
+                "start": place.start,
+                "at": f"{place.start} + " if place.start else "",
+                "tensor": tensor,
+            }
+        )
+    return ports
+
+
+def _host_step(input: Input, *, prefix: str, endless: bool) -> dict[str, Any]:
+    layout = None if endless or (input.layout and input.layout.optional) else input.layout
+    bounds, tables = c_bounds(input.format, f"k % {input.shape[-1]}", prefix=prefix)
+    return {
+        "input": input,
+        "bounds": bounds,
+        "tables": {name: _constants(row) for name, row in tables.items()},
         "layout": layout,
         "places": [_place(step) for step in reversed(layout.transposes)] if layout else [],
         "mean": _reals(input.mean),
         "scale": _reals(input.scale),
         "unit": (2.0**input.format.frac).hex(),
-        **_calls(network, stream, homes),
     }
 
 
@@ -115,7 +151,9 @@ def _calls(network: Network, stream: StreamPlan | None, homes: Sequence[int]) ->
         )
         functions.append(_function(call.layer, call.tensors, n + 1))
         reads = zip(sources, call.histories, strict=True)
-        arguments.append([*(operand(*read, call.skipped) for read in reads), operand(n + 1)])
+        arguments.append(
+            [*(operand(*read, call.skipped) for read in reads), operand(network.result_of(n))]
+        )
         if functions[-1]["state"]:
             steps = call.tensors[0].positions
             arguments[-1] += [f"memory->state{n + 1}", f"{call.delay} - memory->hops * {steps}"]
@@ -125,7 +163,7 @@ def _calls(network: Network, stream: StreamPlan | None, homes: Sequence[int]) ->
         "stream": stream,
         "functions": functions,
         "arguments": arguments,
-        "result": operand(-1),
+        "results": [operand(source) for source in network.output_sources],
         "histories": histories,
         # After so many calls, every history and state lies within the signal.
         "start_up": max([stream.silent_calls, *filling, *starts]) if stream else 0,

@@ -3,16 +3,17 @@
 Frames that all give one value on a lane cannot tell that lane from a stuck one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import lcm, prod
 
 import numpy as np
 from numpy.typing import NDArray
 
+from twncc.datasets.bundle import slices
 from twncc.emit.vectors import network_frames
 from twncc.fixed import Ints
 from twncc.ir.graph import Network
-from twncc.ir.model import evaluate, value_ranges
+from twncc.ir.model import evaluate, integer_step, value_ranges
 
 QUICK, THOROUGH = 40, 600
 """Batches that a search may evaluate."""
@@ -27,16 +28,20 @@ _CLIMBS_A_BISECTION = 12
 
 
 class Coverage:
-    """Which channels have differed between frames, on each of the port's `lanes` that has them.
+    """Which channels have differed between frames, on each of a port's `lanes` that has them.
 
-    `y` holds the outputs of the frames so far.
+    `y` holds the outputs of the frames so far. Channels are numbered one output after another.
     """
 
-    def __init__(self, network: Network, y: Ints, *, lanes: int) -> None:
+    def __init__(self, network: Network, y: Ints, *, lanes: Sequence[int]) -> None:
         self._network, self._first = network, y[0].ravel()
-        self._channels = network.tensors[-1].channels
-        can_move = [span.low < span.high for span in value_ranges(network)[-1]]
-        self._idle = np.resize(can_move, lcm(lanes, self._channels))
+        ranges, counts = value_ranges(network), [out.channels for out in network.output_tensors]
+        can_move = [span.low < span.high for n in network.output_sources for span in ranges[n]]
+        # A place for each pair of a lane and a channel that it carries.
+        self._places = list(map(lcm, lanes, counts))
+        along = zip(slices(counts), self._places, strict=True)
+        self._channels = np.hstack([np.resize(np.r_[part], places) for part, places in along])
+        self._idle = np.array(can_move)[self._channels]
         self.frames_needed = 1
         """How many frames, from the first, move all that has moved."""
         self._count = len(y)
@@ -47,13 +52,14 @@ class Coverage:
     @property
     def idle_channels(self) -> list[int]:
         """Those that have not moved, and are not known to be constant."""
-        return sorted(set((np.flatnonzero(self._idle) % self._channels).tolist()))
+        return sorted(set(self._channels[self._idle].tolist()))
 
     def search(self, *, seed: int, batches: int) -> Ints:
         """Further frames that move idle channels, which then count as played."""
         network, found = self._network, []
-        few = network.input_tensor.size < _MOST_TO_ENUMERATE.bit_length()
-        spans = value_ranges(network)[0] * network.input_tensor.positions if few else ()
+        few = prod(network.input_shape) < _MOST_TO_ENUMERATE.bit_length()
+        inputs = zip(network.inputs, network.input_tensors, strict=True) if few else ()
+        spans = [span for input, tensor in inputs for span in input.ranges * tensor.positions]
         sizes = [span.high - span.low + 1 for span in spans]
         whole = few and prod(sizes) <= min(_MOST_TO_ENUMERATE, _SEARCH_VALUES // _values(network))
 
@@ -79,11 +85,13 @@ class Coverage:
                 break
         if found:
             self.frames_needed = self._count = self._count + len(found)
-        return np.array(found, np.int64).reshape(-1, *network.input.shape)
+        return np.array(found, np.int64).reshape(-1, *network.input_shape)
 
     def _moves(self, y: Ints) -> NDArray[np.bool_]:
-        differs = y.reshape(len(y), -1) != self._first
-        return np.asarray(differs.reshape(len(y), -1, len(self._idle)).any(axis=1) & self._idle)
+        differs = self._network.split_outputs(y.reshape(len(y), -1) != self._first)
+        along = zip(differs, self._places, strict=True)
+        moves = [part.reshape(len(y), -1, places).any(axis=1) for part, places in along]
+        return np.asarray(np.hstack(moves) & self._idle)
 
 
 def _values(network: Network) -> int:
@@ -106,19 +114,22 @@ class _Explorer:
             np.tile(np.array([(span.low, span.high) for span in spans]).T, tensor.positions)
             for spans, tensor in zip(value_ranges(network), network.tensors, strict=True)
         ]
-        self._input_bounds, self._bounds = bounds[0], np.hstack(bounds[1:])
+        first = network.result_of(0)
+        self._input_bounds, self._bounds = np.hstack(bounds[:first]), np.hstack(bounds[first:])
         # A record for each channel of each layer, as it is and then negated.
-        self._widths = np.array([2 * tensor.channels for tensor in network.tensors[1:]])
+        self._widths = np.array([2 * tensor.channels for tensor in network.layer_tensors])
+        places = slices([tensor.size for tensor in network.layer_tensors])
+        self._lasts = [source - first for source in network.output_sources]
+        self._outputs = np.hstack([np.r_[places[last]] for last in self._lasts])
         self._records = np.full(self._widths.sum(), np.iinfo(np.int64).min)
         self._holders: dict[int, Ints] = {}
 
     def explore(self, seeds: Ints, *, batches: int) -> Iterator[tuple[Ints, Ints]]:
         """Batches of flat frames, and their outputs."""
-        last = self._network.tensors[-1].size
         batches = min(batches, _SEARCH_VALUES // (self._batch * _values(self._network)))
         walk = self._walk(seeds.reshape(len(seeds), -1))
         for _, (x, values) in zip(range(batches), walk, strict=False):
-            yield x, values[:, -last:]
+            yield x, values[:, self._outputs]
 
     def _walk(self, seeds: Ints) -> Iterator[tuple[Ints, Ints]]:
         self._evaluate(seeds)
@@ -131,8 +142,7 @@ class _Explorer:
 
     def _evaluate(self, x: Ints) -> Ints:
         """The values of all layers, a row for each frame. It also keeps the records."""
-        frames = x.reshape(len(x), *self._network.input.shape)
-        outputs = list(self._network.walk([frames], lambda layer, *inputs: layer.integer(*inputs)))
+        outputs = list(self._network.walk(self._network.split_inputs(x), integer_step))
         channels = (output.reshape(len(x), -1, output.shape[-1]) for output in outputs)
         peaks = np.hstack([side for y in channels for side in (y.max(axis=1), -y.min(axis=1))])
         # An equal frame takes over too, so that the search drifts across flat ground.
@@ -150,9 +160,13 @@ class _Explorer:
         starts = np.cumsum(widths) - widths
         layers = random.integers(len(widths), size=half)
         anywhere = starts[layers] + random.integers(widths[layers])
-        alike = random.choice(np.flatnonzero(widths == widths[-1])[-4:], half)
-        sides = random.integers(2, size=half) * widths[-1] // 2
-        aimed = starts[alike] + sides + random.choice(self._coverage.idle_channels, half)
+        # The first output with idle channels has its turn.
+        idle = np.array(self._coverage.idle_channels)
+        along = zip(self._lasts, slices(widths[self._lasts] // 2), strict=True)
+        last, own = next((last, own) for last, own in along if idle[0] < own.stop)
+        alike = random.choice(np.flatnonzero(widths[: last + 1] == widths[last])[-4:], half)
+        sides = random.integers(2, size=half) * widths[last] // 2
+        aimed = starts[alike] + sides + random.choice(idle[idle < own.stop] - own.start, half)
         return np.stack([self._holders[record] for record in (*anywhere, *aimed)])
 
     def _mutated(self, parents: Ints, seeds: Ints) -> Ints:

@@ -51,7 +51,12 @@ def write_project(scratch: Path, manifest: Manifest, model: Network | Ints) -> M
     write_c_model(scratch / "c", model, name=manifest.top, word=word)
     _write_templates(scratch, manifest, model)
     # Vectors that `make` writes later are the design's too, so that the next one replaces them.
-    later = ("vectors/input.hex", "vectors/output.hex")
+    ports = (
+        manifest.input_ports + manifest.output_ports
+        if isinstance(manifest, NetworkManifest)
+        else ()
+    )
+    later = (f"{vectors.FOLDER}/{port.vectors}" for port in ports)
     manifest = manifest.model_copy(update={"files": tuple(sorted({*list_files(scratch), *later}))})
     manifest.write(scratch)
     return manifest
@@ -84,16 +89,15 @@ def _write_network(scratch: Path, manifest: NetworkManifest, network: Network) -
     if not _has_vectors(network):
         _copy_bench(scratch, ["vectors.py"])
         return
-    ports = (manifest.input, manifest.output)
     if isinstance(network, StreamingNetwork):
         hops = random_hops(network, count=usual_answers(network), seed=0)
         signal = signal_vectors(network, manifest, hops, seed=0, batches=QUICK)
-        vectors.write_network_vectors(scratch, signal.hops, signal.answers, ports=ports)
+        vectors.write_network_vectors(scratch, manifest, signal.hops, signal.answers)
         return
     x = vectors.network_frames(network, count=_NETWORK_FRAMES, seed=0)
-    coverage = Coverage(network, evaluate(network, x), lanes=manifest.layers[-1].probe.lanes)
+    coverage = Coverage(network, evaluate(network, x), lanes=manifest.output_lanes)
     x = np.concatenate([x, coverage.search(seed=0, batches=QUICK)])
-    vectors.write_network_vectors(scratch, x, evaluate(network, x), ports=ports)
+    vectors.write_network_vectors(scratch, manifest, x, evaluate(network, x))
 
 
 def _write_matrix(scratch: Path, manifest: CoreManifest, matrix: Ints) -> None:

@@ -60,7 +60,7 @@ def signal_vectors(
     network, answers, found = form.original, _answers(form, hops), hops[:0]
     # The search works on frames, whose every position stands for an answer.
     frames = np.tile(answers, network.tensors[-1].positions)
-    coverage = Coverage(network, frames, lanes=answers.shape[1])
+    coverage = Coverage(network, frames, lanes=answers.shape[1:])
     if (form.window or 0) // form.hop <= _affordable_windows(form):
         moving = coverage.search(seed=seed, batches=batches)
         found = np.concatenate([found, *(as_hops(form, frame) for frame in moving)])

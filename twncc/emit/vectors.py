@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from twncc.emit.manifest import CoreManifest, FramePort
+from twncc.datasets.bundle import bundled, unbundled
+from twncc.emit.manifest import CoreManifest, FramePort, NamedPort, NetworkManifest
 from twncc.fixed import Format, Interval, Ints
 from twncc.ir.graph import Network
 from twncc.ir.ops import Conv, Dense
@@ -17,18 +18,23 @@ _SERIAL_WORD_BITS = 16
 
 
 def network_frames(network: Network, *, count: int, seed: int) -> Ints:
-    """Random frames, among them ones that drive the first weighted layer to its extremes."""
-    shape = network.input.shape
-    readers = (network.layers[number] for number in network.readers[0])
+    """Random frames, among them ones that drive the first weighted layers to their extremes."""
+    ports = range(len(network.inputs))
+    return bundled([_input_frames(network, n, count=count, seed=seed + (n << 32)) for n in ports])
+
+
+def _input_frames(network: Network, port: int, *, count: int, seed: int) -> Ints:
+    shape, format = network.inputs[port].shape, network.inputs[port].format
+    readers = (network.layers[number] for number in network.readers[port])
     first = next((layer for layer in readers if isinstance(layer, Conv | Dense)), None)
     signs = first.weights if first else np.ones((prod(shape), 1), dtype=np.int64)
     if isinstance(first, Conv):
         kernel = first.matrix().reshape(*first.kernel, shape[-1], -1)
-        axes = first.axes(network.input_tensor)
+        axes = first.axes(network.tensors[port])
         cells = (np.arange(axis.size) // axis.dilation % axis.kernel for axis in axes)
         signs = np.sign(kernel[..., :8]).astype(np.int8)[np.ix_(*cells)].reshape(prod(shape), -1)
-    rows = _random_rows(network.input.format.interval, signs, count=count, seed=seed)
-    return rows.reshape(count, *shape).clip(*network.input.format.bounds)
+    rows = _random_rows(format.interval, signs, count=count, seed=seed)
+    return rows.reshape(count, *shape).clip(*format.bounds)
 
 
 def core_frames(manifest: CoreManifest, matrix: Ints, *, count: int, seed: int) -> Ints:
@@ -47,23 +53,25 @@ def core_interval(manifest: CoreManifest) -> Interval:
     return Format(bits, 0, manifest.input.signed).interval
 
 
-def write_network_vectors(
-    folder: Path, x: Ints, y: Ints, *, ports: tuple[FramePort, FramePort]
-) -> None:
+def write_network_vectors(folder: Path, manifest: NetworkManifest, x: Ints, y: Ints) -> None:
     """Write input frames `x` and their outputs `y`."""
-    _write(folder, *(_whole_bytes(*each) for each in zip((x, y), ports, strict=True)))
+    write_frames(folder, manifest.input_ports, x)
+    write_frames(folder, manifest.output_ports, y)
+
+
+def write_frames(folder: Path, ports: Sequence[NamedPort], frames: Ints) -> None:
+    parts = unbundled(frames, [(port.values,) for port in ports])
+    for port, values in zip(ports, parts, strict=True):
+        _write(folder, port.vectors, _whole_bytes(values, port))
 
 
 def write_core_vectors(folder: Path, manifest: CoreManifest, matrix: Ints, x: Ints) -> None:
     """Write input vectors `x` and their products, which wrap as the core's outputs do."""
     y = exact_product(x, matrix)
     digits = word_digits(manifest)
-    _write(
-        folder,
-        _digits(x.tolist(), bits=manifest.input.lane_bits, digits=digits),
-        _digits(y, bits=manifest.output.lane_bits, digits=digits),
-    )
-    (folder / FOLDER / "digits.txt").write_bytes(b"%d\n" % digits)
+    _write(folder, "input.hex", _digits(x.tolist(), bits=manifest.input.lane_bits, digits=digits))
+    _write(folder, "output.hex", _digits(y, bits=manifest.output.lane_bits, digits=digits))
+    _write(folder, "digits.txt", b"%d\n" % digits)
 
 
 def exact_product(x: Ints, matrix: Ints) -> list[list[int]]:
@@ -115,7 +123,6 @@ def _digits(rows: Sequence[Sequence[int]], *, bits: int, digits: int) -> bytes:
     return b"".join(lines)
 
 
-def _write(folder: Path, inputs: bytes, outputs: bytes) -> None:
+def _write(folder: Path, name: str, lines: bytes) -> None:
     (folder / FOLDER).mkdir(exist_ok=True)
-    (folder / FOLDER / "input.hex").write_bytes(inputs)
-    (folder / FOLDER / "output.hex").write_bytes(outputs)
+    (folder / FOLDER / name).write_bytes(lines)

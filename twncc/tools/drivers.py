@@ -12,8 +12,8 @@ from cocotb_tools import config
 from twncc.errors import TwnccError
 from twncc.progress import Progress
 from twncc.sim.check import Failure, Record, check
-from twncc.sim.design import Design
-from twncc.sim.pauses import Run
+from twncc.sim.design import SIGNALS, Design, Stream
+from twncc.sim.pauses import Run, beats_to_send
 from twncc.tools.programs import complaint, run_program
 
 _BEATS_PER_MARK = 1024
@@ -42,7 +42,7 @@ def play(
         (job / "runs.json").write_text(json.dumps([vars(run) for run in runs]), encoding="utf-8")
     else:
         (job / "runs.txt").write_text(_script(top, design, runs), encoding="utf-8")
-    total = sum(design.inputs_for(run.frames) for run in runs)
+    total = sum(sum(beats_to_send(design, run)) for run in runs)
 
     def tick() -> None:
         progress(task, marks.stat().st_size * _BEATS_PER_MARK, total)
@@ -53,7 +53,7 @@ def play(
         env |= cocotb_environment(top, module="twncc.sim.bench")
     output = run_program(command, cwd=job, env=env, check=False, tick=tick)
     progress(task, total, total)
-    expected = design.vectors("output")
+    expected = [design.vectors(stream) for stream in design.outputs]
     checked = []
     for run, line in zip(runs, records.read_bytes().split(b"\n")[:-1], strict=False):
         checked.append(Record(**json.loads(line)))
@@ -88,14 +88,24 @@ def cocotb_environment(top: str, *, module: str) -> dict[str, str]:
 
 def _script(top: str, design: Design, runs: Sequence[Run]) -> str:
     """The runs as the words that driver.cpp reads, each list after its length."""
-    input = design.input
-    words: list[object] = [top + ".dut" * design.behind_bus, int(design.kind == "serial")]
-    words += [input.bits, input.beats, design.output.beats]
-    words += [input.packet_beats, input.kept_bytes(input.packet_beats - 1)]
+
+    def port(stream: Stream) -> list[object]:
+        return [*(stream.pins.get(signal, "-") for signal in SIGNALS), stream.beats]
+
+    def listed(numbers: Sequence[int]) -> list[int]:
+        return [len(numbers), *numbers]
+
+    words: list[object] = [top + ".dut" * design.behind_bus, design.kind, *design.clock_and_reset]
+    words.append(len(design.inputs))
+    for input in design.inputs:
+        words += [*port(input), input.bits, input.packet_beats]
+        words += [input.kept_bytes(input.packet_beats - 1), input.vectors]
+    words += [len(design.outputs), *(word for output in design.outputs for word in port(output))]
     words += [len(design.probes), *(word for probe in design.probes.items() for word in probe)]
     for run in runs:
-        words += [run.frames, design.inputs_for(run.frames), int(run.waits), run.cut]
-        words += [run.patience, run.tail, *run.watch]
-        words += [len(run.gaps), *run.gaps, len(run.sink), *run.sink]
-        words += [3 * len(run.pieces), *(word for piece in run.pieces for word in piece)]
+        words += [run.frames, int(run.waits), run.cut, run.patience, run.tail, *run.watch]
+        words += listed(beats_to_send(design, run))
+        words += listed([word for piece in run.pieces for word in piece])
+        for lists in (run.gaps, run.sinks):
+            words += [len(lists), *(word for numbers in lists for word in listed(numbers))]
     return " ".join(map(str, words)) + "\n"

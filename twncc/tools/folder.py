@@ -22,6 +22,10 @@ def read_manifest(folder: PathLike) -> Manifest:
     names, sources = [manifest.top], list(manifest.sources)
     if isinstance(manifest, NetworkManifest):
         model, sources = manifest.network, list(manifest.bench_sources)
+        names += [pin for pins in manifest.bench_pins for pin in pins]
+        for port in (*manifest.inputs, *manifest.outputs):
+            if not re.fullmatch(r"(in|out)put\d*\.hex", port.vectors):
+                raise TwnccError(f"{path}: {port.vectors!r} is not the name of a port's vectors")
         for layer in manifest.layers:
             names += [layer.module, layer.probe.prefix]
             sources += layer.sources
@@ -52,7 +56,9 @@ def _check_numbers(path: Path, manifest: Manifest) -> None:
     if isinstance(manifest, NetworkManifest):
         ports |= {f"{layer.name}.probe": layer.probe for layer in manifest.layers}
         numbers["cycles_per_frame"] = manifest.cycles_per_frame, 1
-        for name, side in (("input", manifest.input), ("output", manifest.output)):
+        sides = {side.name: side for side in (*manifest.input_ports, *manifest.output_ports)}
+        ports |= sides
+        for name, side in sides.items():
             numbers[f"{name}.packet_beats"] = side.packet_beats, 1
         numbers["warmup_frames"] = manifest.warmup_frames, 0
     for name, port in ports.items():

@@ -34,9 +34,12 @@ class Mismatch:
     found: int | None
     expected: int
     last_layer: str | None = None
+    output: int | None = None
+    """The number of the output, if it is at one of several."""
 
     def __str__(self) -> str:
-        layer = f"layer {self.layer}, " if self.layer else "the output, "
+        port = "the output" if self.output is None else f"output {self.output}"
+        layer = f"layer {self.layer}, " if self.layer else f"{port}, "
         position = f"position {list(self.position)}, " if self.position else ""
         after = f", at its module's output after {self.last_layer}" if self.last_layer else ""
         return (
@@ -55,7 +58,7 @@ def watching(design: Design, run: Run, wrong: WrongValue) -> Run:
     # An answer of a stream also depends on earlier and later hops of each layer.
     first = max(end - _WATCHED_FRAMES - design.padded_answers, 0)
     return replace(
-        run, frames=frames, watch=(first, end - min(-design.lead // design.input.beats, 0))
+        run, frames=frames, watch=(first, end - min(-design.lead // design.inputs[0].beats, 0))
     )
 
 
@@ -86,10 +89,11 @@ def in_layers(
     return None
 
 
-def at_output(wrong: WrongValue, *, shape: Sequence[int]) -> Mismatch:
-    """`wrong` as a place in an output frame of `shape`."""
-    *position, channel = map(int, np.unravel_index(wrong.index, shape))
-    return Mismatch(None, wrong.frame, tuple(position), channel, wrong.found, wrong.expected)
+def at_output(wrong: WrongValue, *, shapes: Sequence[Sequence[int]]) -> Mismatch:
+    """`wrong` as a place in a frame of its output. The outputs have these `shapes`."""
+    *position, channel = map(int, np.unravel_index(wrong.index, shapes[wrong.port]))
+    place, output = (wrong.frame, tuple(position), channel), wrong.port if shapes[1:] else None
+    return Mismatch(None, *place, wrong.found, wrong.expected, output=output)
 
 
 def _hardware_trace(
@@ -97,16 +101,17 @@ def _hardware_trace(
 ) -> Iterator[tuple[LayerEntry, Ints]]:
     """What each module should give, where the hardware has reordered layers or flipped signs."""
     layers = {layer.name: layer for layer in network.layers}
-    true = list(zip([x, *trace(network, x).values()], network.tensors, strict=True))
+    computed = [*network.split_inputs(x), *trace(network, x).values()]
+    true = list(zip(computed, network.tensors, strict=True))
     sources = dict(zip(layers, network.sources, strict=True))
-    streams = [(x, network.tensors[0])]
+    streams = true[: len(network.inputs)]
     for entry, inputs in zip(manifest.layers, manifest.layer_inputs, strict=True):
         operands = [streams[number] for number in inputs]
         for name in entry.covers:
             if name not in layers:
                 raise TwnccError(f"{manifest.network} has no layer {name!r}; run `twncc gen` again")
             first, *others = sources[name]
-            if name != entry.covers[0] and (others or len(network.readers[first]) > 1):
+            if name != entry.covers[0] and (others or network.sole_reader(first) is None):
                 # A fork or a join inside a fused module. Layers change places only between those.
                 operands = [true[source] for source in sources[name]]
             # A minimum is minus the maximum of the negations.

@@ -40,13 +40,14 @@ def refuse_stale(folder: Path, manifest: Manifest) -> None:
 def holds_network(path: Path, network: Network) -> bool:
     with suppress(TwnccError):
         other = load_network(path)
-        # `gen --argmax` adds a layer.
-        other = other.with_argmax() if network.ends_in_argmax else other
-        ours: tuple[Input | Layer, ...] = (network.input, *network.layers)
-        theirs = (other.input, *other.layers)
+        # `gen --argmax` adds layers.
+        other = other.with_argmax() if len(other.layers) < len(network.layers) else other
+        ours: tuple[Input | Layer, ...] = (*network.inputs, *network.layers)
+        theirs = (*other.inputs, *other.layers)
         return (
             network.data.classes == other.data.classes
             and network.sources == other.sources
+            and network.output_sources == other.output_sources
             and list(map(type, ours)) == list(map(type, theirs))
             and all(
                 np.array_equal(getattr(a, field.name), getattr(b, field.name))

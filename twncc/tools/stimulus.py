@@ -1,6 +1,7 @@
 """The frames of a simulation, and what the integer model makes of them."""
 
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from twncc.ir.answers import dataset_for, recording_for
 from twncc.ir.check import within
 from twncc.ir.graph import Network
 from twncc.ir.load import load_network
-from twncc.ir.model import batch_size, evaluate, quantize_input
+from twncc.ir.model import batch_size, evaluate, quantize_frames, quantize_input
 from twncc.ir.streaming import StreamingNetwork
 from twncc.ir.tensor import Tensor
 from twncc.progress import Progress, log
@@ -70,7 +71,7 @@ def write_stimulus(
     if isinstance(manifest, CoreManifest):
         return _for_core(folder, manifest, job, data=data, frames=frames, seed=seed)
     network = _network_of(folder, manifest)
-    size = max(network.tensors[0].size, network.tensors[-1].size)
+    size = max(prod(network.input_shape), prod(network.output_shape))
     if isinstance(network, StreamingNetwork):
         count = _checked(frames or usual_answers(network), size=size)
         batches = THOROUGH if thorough else QUICK
@@ -82,22 +83,22 @@ def write_stimulus(
         dataset = dataset_for(network, data)
         chosen = _choose(dataset.test, frames=frames, size=size)
         sample = dataset.scored_on(chosen).test
-        real = frames_for(sample, network.input.shape)
+        real = frames_for(sample, network.input_shape)
         with within(str(data)):
-            x = quantize_input(network.input, real)
+            x = quantize_frames(network, real)
     parts, step = [], batch_size(network)
     for start in range(0, len(x), step):
         parts.append(evaluate(network, x[start : start + step]))
         if len(x) > step:
             progress("Running the integer model", min(start + step, len(x)), len(x))
     y = np.concatenate(parts)
-    coverage, asked = Coverage(network, y, lanes=manifest.layers[-1].probe.lanes), len(x)
+    coverage, asked = Coverage(network, y, lanes=manifest.output_lanes), len(x)
     if coverage.idle_channels:
         progress(_SEARCHING, 0, 1)
         found = coverage.search(seed=seed, batches=THOROUGH if thorough else QUICK)
         x, y = np.concatenate([x, found]), np.concatenate([y, evaluate(network, found)])
         progress(_SEARCHING, 1, 1)
-    vectors.write_network_vectors(job, x, y, ports=(manifest.input, manifest.output))
+    vectors.write_network_vectors(job, manifest, x, y)
     idle = tuple(coverage.idle_channels)
     return Stimulus(x, len(x) - asked, coverage.frames_needed, idle, network, sample, chosen)
 
@@ -126,8 +127,7 @@ def _for_stream(
             hops = as_hops(form, quantize_input(form.input, recording.test.x[:]))
         count = min(count, len(hops))
     signal = signal_vectors(form, manifest, hops, seed=seed, batches=batches)
-    ports = (manifest.input, manifest.output)
-    vectors.write_network_vectors(job, signal.hops, signal.answers, ports=ports)
+    vectors.write_network_vectors(job, manifest, signal.hops, signal.answers)
     beyond = len(signal.hops) - count
     added, spare = (beyond, 0) if signal.added else (0, beyond)
     return Stimulus(
@@ -152,9 +152,11 @@ def _network_of(folder: Path, manifest: NetworkManifest) -> Network:
         return port.values == tensor.size and whole and 0 <= room < port.bits
 
     network = manifest.form_of(load_network(folder / manifest.network))
-    if not (
-        fits(manifest.input, network.tensors[0]) and fits(manifest.output, network.tensors[-1])
-    ):
+    sides = (
+        (manifest.input_ports, network.input_tensors),
+        (manifest.output_ports, network.output_tensors),
+    )
+    if not all(len(ports) == len(ends) and all(map(fits, ports, ends)) for ports, ends in sides):
         raise _disagreement(folder / manifest.network)
     return network
 

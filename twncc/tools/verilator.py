@@ -17,7 +17,7 @@ from pathlib import Path
 import joblib
 from cocotb_tools import config
 
-from twncc.emit.manifest import Manifest, NetworkManifest
+from twncc.emit.manifest import Manifest
 from twncc.emit.templates import render
 from twncc.errors import TwnccError
 from twncc.fixed import Interval
@@ -86,12 +86,9 @@ def build_verilator(
 
 
 def _defines(manifest: Manifest) -> list[str]:
-    """What tells the compiled driver which ports there are."""
-    if not isinstance(manifest, NetworkManifest):
-        return []
-    sides = {"INPUT": manifest.input, "OUTPUT": manifest.output}
-    marks = (f"{side}_{mark.upper()}" for side, port in sides.items() for mark in port.marks)
-    return [f"-DTWNCC_{name}" for name in ("NETWORK", *marks)]
+    """What tells the compiled driver which pins there are."""
+    pins = "".join(f"PIN({name})" for names in manifest.bench_pins for name in names)
+    return [f"-DTWNCC_PINS={pins}"]
 
 
 def verilate(
