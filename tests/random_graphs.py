@@ -18,6 +18,7 @@ from twncc.ir.ops import (
     Conv,
     Dense,
     MaxPool,
+    Multiply,
     Pad,
     Recurrent,
     Relu,
@@ -151,6 +152,8 @@ class Drawing:
 
     def join(self, head):
         shape = self.net.tensors[head].shape
+        if (len(self.net.layers) + sum(shape)) % 4 == 0:
+            return self.multiply(head)
         adding = self.rng.random() < 0.6 or shape[-1] >= _MOST_CHANNELS
         operands = [head]
         for _ in range(self.pick([1, 1, 1, 2])):
@@ -162,6 +165,25 @@ class Drawing:
                 other = self.fit(other, shape, keep=False)
             operands.append(self.fit(other, shape if adding else (*shape[:-1], None)))
         return self.append((Add if adding else Concat)(""), *self.rng.permutation(operands))
+
+    def multiply(self, head):
+        """`head` times any earlier tensor, which may become a gate for its channels or positions."""
+        *sizes, channels = shape = self.net.tensors[head].shape
+        ranks = [len(tensor.shape) for tensor in self.net.tensors]
+        gate = self.pick([n for n, rank in enumerate(ranks) if rank == len(shape) or not sizes])
+        channels = self.pick([channels] * 3 + [1])
+        if sizes and self.rng.random() < 0.6:
+            whole = self.net.tensors[gate].shape[:-1]
+            gate = self.append(self.pick([MaxPool, SumPool])("", whole, whole), gate)
+            sizes = self.pick([[], [1] * len(sizes)])
+        operands = [head, self.fit(gate, (*sizes, channels))]
+        return self.append(Multiply(""), *self.rng.permutation(list(map(self.narrow, operands))))
+
+    def narrow(self, source):
+        ranges = Interval.hull(value_ranges(self.net)[source])
+        if ranges.bits <= _MOST_BITS // 2:
+            return source
+        return self.append(random_affine(self.rng, "", self.net.tensors[source], ranges), source)
 
     def fit(self, source, shape, *, keep=True):
         """A tensor of `shape`, whose channels may be None: `source` itself, if `keep` allows."""
