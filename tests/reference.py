@@ -5,7 +5,7 @@ Frames go in as arrays or nested lists of integers, and results come out as nest
 
 from fractions import Fraction
 from itertools import product
-from math import exp, floor, tanh
+from math import ceil, exp, floor, lcm, prod, tanh
 from typing import NamedTuple
 
 import numpy as np
@@ -259,6 +259,61 @@ def _recurrent(layer, x):
     return _Tensor(dict(zip(_indices((*ones, units)), h, strict=True)), (*ones, units), out.frac)
 
 
+_PLACES = {
+    "half_pixel": lambda n, size, factor: (n + _HALF) / factor - _HALF,
+    "asymmetric": lambda n, size, factor: Fraction(n, factor),
+    "align_corners": lambda n, size, factor: Fraction(n * (size - 1), max(size * factor - 1, 1)),
+    "tf_half_pixel_for_nn": lambda n, size, factor: (n + _HALF) / factor,
+}
+_NEAREST = {
+    "round_prefer_floor": lambda place: ceil(place - _HALF),
+    "round_prefer_ceil": lambda place: floor(place + _HALF),
+    "floor": floor,
+    "ceil": ceil,
+}
+
+
+def _as_frame(x, rank):
+    """A vector as a frame of one position."""
+    ones = rank + 1 - len(x.shape)
+    cells = {(0,) * ones + index: value for index, value in x.cells.items()}
+    return _Tensor(cells, (1,) * ones + x.shape, x.frac)
+
+
+def _upsample(layer, x):
+    x, along, gain = _as_frame(x, len(layer.factor)), [], 1
+    for size, factor in zip(x.shape[:-1], layer.factor, strict=True):
+        places = [_PLACES[layer.coordinates](n, size, factor) for n in range(size * factor)]
+        if layer.mode == "nearest":
+            places = list(map(_NEAREST[layer.nearest_mode or "round_prefer_floor"], places))
+        places = [Fraction(max(0, min(size - 1, place))) for place in places]
+        gain *= lcm(*(place.denominator for place in places))
+        along.append([{n: 1 - abs(p - n) for n in (floor(p), ceil(p))} for p in places])
+    shape, result = (*map(len, along), x.shape[-1]), {}
+    for *position, k in _indices(shape):
+        shares = [along[axis][n] for axis, n in enumerate(position)]
+        total = gain * sum(
+            x.cells[*cell, k] * prod(map(dict.get, shares, cell)) for cell in product(*shares)
+        )
+        assert total.denominator == 1
+        result[*position, k] = int(total)
+    return _Tensor(result, shape, x.frac)
+
+
+def _depth_to_space(layer, x):
+    x, block, result = _as_frame(x, len(layer.factor)), list(_indices(layer.factor)), {}
+    for (*cell, channel), value in x.cells.items():
+        along = zip(cell, layer.factor, block[channel % len(block)], strict=True)
+        result[*(n * factor + place for n, factor, place in along), channel // len(block)] = value
+    return _Tensor(result, tuple(n + 1 for n in max(result)), x.frac)
+
+
+def _select(layer, x):
+    shape = (*x.shape[:-1], len(layer.channels))
+    result = {(*p, k): x.cells[*p, layer.channels[k]] for *p, k in _indices(shape)}
+    return _Tensor(result, shape, x.frac)
+
+
 _KINDS = {
     **dict.fromkeys(["gru", "lstm", "rnn"], _recurrent),
     "argmax": _argmax,
@@ -274,4 +329,7 @@ _KINDS = {
     "add": _add,
     "concat": _concat,
     "multiply": _multiply,
+    "upsample": _upsample,
+    "depth_to_space": _depth_to_space,
+    "select": _select,
 }

@@ -219,15 +219,15 @@ def test_one_refusal_lists_every_layer_with_its_way_round(saved, tmp_path):
             keras.Input((4, 2)),
             layers.LayerNormalization(name="norm"),
             layers.Dense(2),
-            keras.Sequential([layers.UpSampling1D(name="grow")]),
+            keras.Sequential([layers.Embedding(3, 2, name="words")]),
             layers.LayerNormalization(name="again"),
         ]
     )
     model.save(tmp_path / "model.keras")
     with pytest.raises(twncc.TwnccError) as refusal:
         twncc.import_model(tmp_path / "model.keras" if saved else model, tmp_path)
-    first, norms, grow = str(refusal.value).splitlines()
-    assert "3 of its layers" in first and "'grow'" in grow and "end the model before" in grow
+    first, norms, words = str(refusal.value).splitlines()
+    assert "3 of its layers" in first and "'words'" in words and "look the vectors up" in words
     assert "'norm'" in norms and "'again'" in norms and "use batch normalisation" in norms
 
 

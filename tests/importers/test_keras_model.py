@@ -197,7 +197,7 @@ REFUSED = {
         (4,), layers.Dense(2, "softmax", name="early"), layers.Dense(2)
     ),
     "'late' .Conv1D.: .*reshape": lambda: sequential(
-        (4,), layers.Dense(6), layers.Reshape((3, 2)), layers.Conv1D(1, 1, name="late")
+        (4, 1), layers.Conv1D(3, 1), layers.Reshape((3, 4)), layers.Conv1D(1, 1, name="late")
     ),
     "pass --data or --input-shape": lambda: sequential((None, 2), layers.Conv1D(2, 1)),
     "no input shape": lambda: keras.Sequential([layers.Dense(2)]),

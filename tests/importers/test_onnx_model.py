@@ -185,7 +185,7 @@ def test_element_wise_functions(kind, operands, attributes, tmp_path):
         (lambda g: g.then("Pad", [0, 0, 1, 1] * 2, mode="reflect"), "only padding with zeros"),
         (lambda g: g.then("Pad", [0, 1, 1, 1] * 2), "works along the channels"),
         (lambda g: g.then("Slice", [0], [4], [2], [2]), "a step of 1"),
-        (lambda g: g.then("Gather", [0, 2], axis=2), "one row or column"),
+        (lambda g: g.then("Gather", [0, 2], axis=2), "but for channels"),
         (lambda g: g.then("QuantizeLinear", 1.0).then("Abs"), "computes on integers"),
         (lambda g: g.then("Relu", domain="os", name="r"), "'r' .Relu.*domain 'os'"),
         (lambda g: g.then("BipolarQuant", 1.0, domain="antigravity"), "domain 'antigravity'"),

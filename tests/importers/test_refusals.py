@@ -57,9 +57,10 @@ def test_an_open_size_and_an_unknown_layer(name, tmp_path):
 def test_every_cause_in_an_onnx_file(tmp_path):
     g = Graph(2, 4, 4).then("Pad", [0, 0, 1, 1] * 2, mode="reflect", name="before")
     g.then("Cos", name="unknown").then("Conv", np.ones((2, 2, 5, 5)), name="fine")
-    g.then("Slice", [0], [2], [2], [2], name="after").then("Add", "other").then("Sin", name="last")
+    g.then("Slice", [1], [-3], [2], [-1], name="after")
+    g.then("Add", "other").then("Sin", name="last")
     model = g.model()
-    model.graph.input.append(onnx.helper.make_tensor_value_info("other", 1, [1, 2, 1, 2]))
+    model.graph.input.append(onnx.helper.make_tensor_value_info("other", 1, [1, 2, 2, 2]))
     onnx.save(model, tmp_path / "model.onnx")
     message = refusal(tmp_path / "model.onnx", tmp_path)
     assert_names(message, "inputs 'x' and 'other'", "4 of its layers")

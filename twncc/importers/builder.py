@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from twncc import limits
 from twncc.errors import TwnccError
 from twncc.fixed import Reals
+from twncc.importers import arrangement
 from twncc.importers.source import Outline, SourceLayer
-from twncc.importers.values import SourceValue, channels_last, is_counted
+from twncc.importers.values import SourceValue, is_counted
 from twncc.ir.frame_layout import FrameLayout
 from twncc.ir.graph import Graph
 from twncc.ir.layer import Layer
@@ -41,6 +42,8 @@ class GraphBuilder:
         self.input = SourceValue.of(INPUT, shape, settled=False)
         self._name, self._channels_first = name[: limits.NAME_LENGTH], channels_first
         self._has_channels_first_layers = False
+        self._arranged: dict[tuple[SourceValue, bool], SourceValue] = {}
+        self._grows = False
         self._layers: dict[str, Layer] = {}
         self._unmarked: list[str] = []
         self._steps: list[SourceLayer] = []
@@ -103,7 +106,7 @@ class GraphBuilder:
             if len(x.layout.shape) == 1:
                 y = self.dense(name, x.reshape((-1,)), weights)
                 return self._as_source(y, axes, channels_first=channels_first)
-        own = self._own_axes(x, axes, channels_first=channels_first)
+        x, own = self.own_axes(name, x, axes, channels_first=channels_first)
         size, stride, padding = _window(own, x, key="kernel")
         dilation = tuple(axis.dilation for axis in own)
         layer = Conv(name, weights, size, stride, padding, dilation=dilation, groups=groups)
@@ -119,7 +122,7 @@ class GraphBuilder:
         *,
         channels_first: bool,
     ) -> SourceValue:
-        own = self._own_axes(x, axes, channels_first=channels_first)
+        x, own = self.own_axes(name, x, axes, channels_first=channels_first)
         if any(axis.dilation > 1 for axis in axes):
             raise TwnccError("a dilated pool is not supported")
         y = self._resized(kind(name, *_window(own, x, key="size")), x, own)
@@ -127,7 +130,7 @@ class GraphBuilder:
 
     def reduce(self, name: str, x: SourceValue, kind: PoolKind, axes: Sequence[int]) -> SourceValue:
         """Pool the whole of each of `axes`, which keep a size of one."""
-        first = self._channels_lead(x, touched=axes)
+        first = self.channels_lead(x, touched=axes)
         sizes = list(enumerate(x.shape))[1:] if first else list(enumerate(x.shape))[:-1]
         spans = [(size, size if number in axes else 1) for number, size in sizes]
         windows = [Axis.of(size, span, span, "valid") for size, span in spans]
@@ -139,23 +142,33 @@ class GraphBuilder:
             return x
         if np.min(edges) < 0:
             raise TwnccError("negative padding is not supported")
-        first = self._channels_lead(x, touched=[n for n, pair in enumerate(edges) if any(pair)])
+        first = self.channels_lead(x, touched=[n for n, pair in enumerate(edges) if any(pair)])
         axes = [Axis.of(size, 1, 1, (a, b)) for size, (a, b) in zip(x.shape, edges, strict=True)]
         axes = axes[1:] if first else axes[:-1]
-        own = self._own_axes(x, axes, channels_first=first)
+        x, own = self.own_axes(name, x, axes, channels_first=first)
         y = self._resized(Pad(name, tuple((axis.before, axis.after) for axis in own)), x, own)
         return self._as_source(y, axes, channels_first=first)
 
     def crop(self, name: str, x: SourceValue, kept: Sequence[slice | int]) -> SourceValue:
         """What NumPy's indexing with `kept`, an entry for each axis, leaves of `x`."""
         spans = [range(size)[part] for size, part in zip(x.shape, kept, strict=True)]
-        runs = [span if isinstance(span, range) else range(span, span + 1) for span in spans]
-        if any(not run or run.step != 1 for run in runs):
-            raise TwnccError("a slice must have a step of 1, and hold something")
-        for number, (size, run) in enumerate(zip(x.shape, runs, strict=True)):
-            for cells, taps in ((run.start, [0.0, 1.0]), (size - run.stop, [1.0, 0.0])):
-                x = self._drop(name, x, number, cells, taps) if cells else x
+        for axis, span in enumerate(spans):
+            x = self.take(name, x, axis, list(span) if isinstance(span, range) else [span])
         return x.reshape([len(span) for span in spans if isinstance(span, range)])
+
+    def take(self, name: str, x: SourceValue, axis: int, indices: list[int]) -> SourceValue:
+        """Any of the channels, or a run of rows or columns."""
+        if indices == list(range(size := x.shape[axis])):
+            return x
+        if not x.layout.shape and arrangement.may_be_channels(x, axis, first=self._channels_first):
+            x.settle(channels_first=axis < len(x.shape) - 1)
+        if indices and (picked := arrangement.selection(name, x, axis, indices)):
+            return replace(picked[1], layer=self._add(picked[0], x))
+        if not indices or (np.diff(indices) != 1).any():
+            raise TwnccError("a slice must hold something, and have a step of 1 but for channels")
+        for cells, taps in ((indices[0], [0.0, 1.0]), (size - 1 - indices[-1], [1.0, 0.0])):
+            x = self._drop(name, x, axis, cells, taps) if cells else x
+        return x
 
     def add(self, name: str, terms: Sequence[SourceValue]) -> SourceValue:
         if len({x.shape for x in terms}) > 1:
@@ -171,6 +184,8 @@ class GraphBuilder:
         if x.layout is not gate.layout:
             self._settle_by_default(x)
             self._settle_by_default(gate)
+        if not gate.is_gate_of(x) and x.shape != gate.shape:
+            x = self._in_place(name, x)
         if not gate.is_gate_of(x):
             if gate.cells.size < prod(shape):
                 raise TwnccError(
@@ -184,6 +199,8 @@ class GraphBuilder:
         for x in parts:
             x.settle(channels_first=axis == 0 and len(x.shape) > 1)
         if len({x.layout.shape[:-1] for x in parts}) > 1:
+            parts = [self.arranged(name, x, channels_first=axis == 0) for x in parts]
+        if len({x.layout.shape[:-1] for x in parts}) > 1:
             parts = self._flat(name, parts)
         if len(parts) == 1:
             return parts[0]
@@ -196,6 +213,35 @@ class GraphBuilder:
             orders.append(position * channels + start + channel)
         y = SourceValue.of(self._add(Concat(name), *parts), (*parts[0].layout.shape[:-1], channels))
         return replace(y, cells=np.concatenate(orders, axis))
+
+    def arranged(self, name: str, x: SourceValue, *, channels_first: bool) -> SourceValue:
+        """`x` with the graph's tensor in its order, if wiring and depth-to-space can do that."""
+        if (key := (x, channels_first)) not in self._arranged:
+            layers, y = arrangement.rearranged(name, x, first=channels_first) or ([], x)
+            for layer in layers:
+                x = self.apply(layer, x)
+            self._arranged[key] = replace(y, layer=x.layer)
+        return self._arranged[key]
+
+    def grow(self, *, channels_first: bool) -> None:
+        """Note a view of a larger frame, which the output must have even if no value moves."""
+        self._grows = True
+        self._has_channels_first_layers |= channels_first
+
+    def own_axes(
+        self, name: str, x: SourceValue, axes: Sequence[Axis], *, channels_first: bool
+    ) -> tuple[SourceValue, list[Axis]]:
+        """`x` as a window along `axes` needs it, and those axes for its tensor in the graph."""
+        x.settle(channels_first=channels_first)
+        self._has_channels_first_layers |= channels_first
+        x = self.arranged(name, x, channels_first=channels_first)
+        return x, arrangement.own_axes(x, axes, first=channels_first)
+
+    def channels_lead(self, x: SourceValue, *, touched: Sequence[int]) -> bool:
+        """Whether `x` has its channels first, for a layer that works along the axes `touched`."""
+        if not (fits := arrangement.channel_ends(x, touched=touched)):
+            raise TwnccError("it works along the channels; only rows and columns are supported")
+        return self._channels_first if len(fits) > 1 else fits[0]
 
     def integers(self, dtype: np.dtype[Any]) -> SourceValue:
         """The input. If its `dtype` is a narrow integer, the network takes just those integers."""
@@ -258,22 +304,11 @@ class GraphBuilder:
         alike = moved.transposes and moved.cells.squeeze().shape == frame.cells.squeeze().shape
         x.layout.settle(moved if self._channels_first and not alike else frame)
 
-    def _channels_lead(self, x: SourceValue, *, touched: Sequence[int]) -> bool:
-        """Whether `x` has its channels first, for a layer that works along the axes `touched`."""
-        fits = [
-            first for first in (False, True) if (0 if first else len(x.shape) - 1) not in touched
-        ]
-        if x.layout.shape:
-            fits = [first for first in fits if x.keeps_channels(first=first)]
-        if not fits:
-            raise TwnccError("it works along the channels; only rows and columns are supported")
-        return self._channels_first if len(fits) > 1 else fits[0]
-
     def _drop(
         self, name: str, x: SourceValue, number: int, cells: int, taps: list[float]
     ) -> SourceValue:
         """Two taps that lie `cells` apart, of which one is zero, shorten axis `number` by that."""
-        first = self._channels_lead(x, touched=[number])
+        first = self.channels_lead(x, touched=[number])
         axes = [Axis.of(size, 1, 1, "valid") for size in x.shape]
         axes[number] = Axis.of(x.shape[number], 2, 1, "valid", cells)
         channels = axes.pop(0 if first else -1).size
@@ -282,6 +317,8 @@ class GraphBuilder:
 
     def _in_order(self, x: SourceValue) -> SourceValue:
         """The output in the model's order, but that a frame of feature maps has channels last."""
+        if self._grows or (len(x.layout.shape) > 1 and not is_counted(x.order)):
+            x = self.arranged("output", x, channels_first=self._has_channels_first_layers)
         if is_counted(x.order):
             return x
         if self._has_channels_first_layers and x.keeps_channels(first=True):
@@ -294,9 +331,15 @@ class GraphBuilder:
         if len({x.layout for x in values}) > 1:
             for x in values:
                 self._settle_by_default(x)
-        shape, order = values[0].layout.shape, values[0].order
-        same = all(x.layout.shape == shape and (x.order == order).all() for x in values)
-        return values if same else self._flat(name, values)
+        if not arrangement.alike(values):
+            values = [self._in_place(name, x) for x in values]
+        return values if arrangement.alike(values) else self._flat(name, values)
+
+    def _in_place(self, name: str, x: SourceValue) -> SourceValue:
+        """`arranged`, for a layer that does not say where the channels are."""
+        if not arrangement.channel_ends(x, touched=[]):
+            return x
+        return self.arranged(name, x, channels_first=self.channels_lead(x, touched=[]))
 
     def _flat(self, name: str, values: Sequence[SourceValue]) -> list[SourceValue]:
         """Vectors that a join can take, each value being a channel of its own."""
@@ -319,27 +362,6 @@ class GraphBuilder:
             )
         log.warning(f"{name}: {why} needs this extra {size} x {size} dense layer")
         return self.dense(name, x.reshape((-1,)), np.eye(size)).reshape(x.shape)
-
-    def _own_axes(
-        self, x: SourceValue, axes: Sequence[Axis], *, channels_first: bool
-    ) -> list[Axis]:
-        """`axes` for the graph's tensor, which may have more or fewer axes of size one."""
-        x.settle(channels_first=channels_first)
-        self._has_channels_first_layers |= channels_first
-        sizes = list(x.layout.shape[:-1])
-        own = list(axes)
-        if [axis.size for axis in own] != sizes:
-            rest = [axis for axis in axes if axis != replace(SINGLE_ROW, stride=axis.stride)]
-            own = [rest.pop(0) if rest and rest[0].size == n else SINGLE_ROW for n in sizes] + rest
-        fits = x.keeps_channels(first=channels_first)
-        if not (fits and sizes) or [axis.size for axis in own] != sizes:
-            view = channels_last(x.cells, channels_first)
-            raise TwnccError(
-                f"it takes {list(view.shape)}, channels last, from a tensor of shape "
-                f"{list(x.layout.shape)}; after the input, only a dense layer can follow a "
-                "reshape or a change of channel axis"
-            )
-        return own
 
     def _resized(
         self, layer: Layer, x: SourceValue, axes: Sequence[Axis], *, channels: int = 0

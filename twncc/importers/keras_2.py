@@ -28,6 +28,7 @@ _FUNCTIONS = {
 _DROPPED = {
     "DepthwiseConv": ("groups",),
     "SeparableConv": ("groups",),
+    "DTranspose": ("groups",),
     "SpatialDropout": ("noise_shape", "trainable"),
 }
 

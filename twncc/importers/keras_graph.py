@@ -21,10 +21,10 @@ ACTIVATIONS = {
     nn.HardSigmoid: "hard_sigmoid", nn.HardSilu: "hard_silu", nn.Relu: "relu", nn.Relu6: "relu6",
     nn.Sigmoid: "sigmoid", nn.Silu: "silu", numpy.Tanh: "tanh",
 }  # fmt: skip
-ARGMAX = numpy.Argmax
+ARGMAX, SPLIT = numpy.Argmax, numpy.Split
 OPERATIONS = (
     SUM, DIFFERENCE, PRODUCT, NEGATION, *QUOTIENTS, CONCATENATION, INDEXING, MEAN, ARGMAX,
-    *ACTIVATIONS,
+    SPLIT, *ACTIVATIONS,
 )  # fmt: skip
 
 
@@ -125,6 +125,8 @@ def _graph(model: Any) -> Any:
 
 def _append(graph: Any, inputs: list[CallResult], calls: list[Call]) -> list[CallResult]:
     known = dict(zip(map(id, graph.inputs), inputs, strict=True))
+    nodes = (node for level in graph._nodes_by_depth.values() for node in level)
+    read = {*map(id, graph.outputs), *(id(x) for node in nodes for x in node.input_tensors)}
     for depth in sorted(graph._nodes_by_depth, reverse=True):
         for node in graph._nodes_by_depth[depth]:
             if node.is_input or all(id(each) in known for each in node.outputs):
@@ -136,9 +138,27 @@ def _append(graph: Any, inputs: list[CallResult], calls: list[Call]) -> list[Cal
             if _is_plain(node.operation) and not options.get("training"):
                 taken = keras.tree.flatten(arguments or options["inputs"])
                 results = _append(_graph(node.operation), taken, calls)
+            elif type(node.operation) is SPLIT:
+                (x,) = keras.tree.flatten((arguments, options))
+                results = _split(node, x, calls, read)
             else:
                 calls.append(Call(node.operation, arguments, options, node.outputs[0].shape[1:]))
                 limits.check(len(calls), limits.LAYERS, what="the number of layers")
                 results = [CallResult(len(calls))] * len(node.outputs)
             known.update(zip(map(id, node.outputs), results, strict=True))
     return [known[id(each)] for each in graph.outputs]
+
+
+def _split(node: Any, x: CallResult, calls: list[Call], read: set[int]) -> list[CallResult]:
+    """Append an indexing for each part that is `read`. The other results mean nothing."""
+    split, results, start = node.operation, [], 0
+    axis = split.axis % len(node.outputs[0].shape)
+    for number, part in enumerate(node.outputs):
+        if part.shape[axis] is None:
+            raise TwnccError(f"{split.name!r} splits an axis whose size the model leaves open")
+        key = (*[slice(None)] * axis, slice(start, start := start + part.shape[axis]))
+        if id(part) in read:
+            indexing = INDEXING(name=f"{split.name}_{number}")
+            calls.append(Call(indexing, (x, key), {}, part.shape[1:]))
+        results.append(CallResult(len(calls)))
+    return results

@@ -11,7 +11,7 @@ from keras import layers
 from twncc.errors import TwnccError
 from twncc.fixed import Reals
 from twncc.importers import keras_graph as operations
-from twncc.importers import qkeras_layers
+from twncc.importers import keras_growing, qkeras_layers
 from twncc.importers.builder import GraphBuilder, PoolKind
 from twncc.importers.keras_activations import ACTIVATION_LAYERS, activate
 from twncc.importers.refusals import unsupported
@@ -47,7 +47,7 @@ _PASSIVE = (
 )  # fmt: skip
 LAYERS = (
     *_PRODUCTS, *_MAXIMA, *_AVERAGES, *_PADS, *_CROPS, *_JOINS, *_SCALES, *_MOVES, *_PASSIVE,
-    *ACTIVATION_LAYERS, *qkeras_layers.STAND_INS,
+    *ACTIVATION_LAYERS, *keras_growing.LAYERS, *qkeras_layers.STAND_INS,
 )  # fmt: skip
 
 
@@ -87,12 +87,15 @@ def convert(
         return activate(layer, name, x, builder)
     if isinstance(layer, (*_MAXIMA, *_AVERAGES)):
         return _pool(layer, x, builder, channels_first=first)
+    if isinstance(layer, keras_growing.LAYERS):
+        return keras_growing.convert(layer, x, builder, channels_first=first)
     if isinstance(layer, _PADS):
         edges = np.reshape(layer.padding, (-1, 2)).tolist()
         x.settle(channels_first=first)
         return builder.pad(name, x, [[0, 0], *edges] if first else [*edges, [0, 0]])
     if isinstance(layer, _CROPS):
         kept = [slice(a, -b or None) for a, b in np.reshape(layer.cropping, (-1, 2)).tolist()]
+        x.settle(channels_first=first)
         return builder.crop(name, x, [slice(None), *kept] if first else [*kept, slice(None)])
     if isinstance(layer, _SCALES):
         return _scale(layer, x, builder)

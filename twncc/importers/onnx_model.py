@@ -10,7 +10,7 @@ import numpy as np
 
 from twncc.datasets.split import Array
 from twncc.errors import TwnccError
-from twncc.importers import onnx_quantizers, onnx_windows
+from twncc.importers import onnx_growing, onnx_quantizers, onnx_windows
 from twncc.importers.builder import GraphBuilder
 from twncc.importers.functions import FUNCTIONS, SOFTMAXES
 from twncc.importers.onnx_channels_last import is_channels_last
@@ -31,7 +31,8 @@ _MOVES = ("Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Trans
 _REORDERS = tuple(kind for kind in _MOVES if kind not in ("Cast", "Dropout"))
 _SUPPORTED = {
     *_JOINS, *_SCALES, *_MOVES, *QUANTIZERS, *FUNCTIONS, *SOFTMAXES, *onnx_windows.KINDS,
-    "Clip", "DequantizeLinear", "LeakyRelu", "PRelu", "QuantizeLinear", "Relu",
+    *onnx_growing.KINDS, "Clip", "DequantizeLinear", "LeakyRelu", "PRelu", "QuantizeLinear", "Relu",
+    "Split",
 }  # fmt: skip
 
 
@@ -168,6 +169,8 @@ def _convert(
         raise TwnccError("the frames must be its first operand")
     if kind in onnx_windows.KINDS:
         return onnx_windows.convert(node, x, builder, last=last)
+    if kind in onnx_growing.KINDS:
+        return onnx_growing.convert(node, x, builder, opset=opset)
     if kind in _SCALES:
         return _scale(node, x, builder)
     if kind in QUANTIZERS:

@@ -7,6 +7,7 @@ qonnx's own executor would import whatever module a node's domain names.
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 from math import prod
 from typing import Any
 
@@ -34,6 +35,8 @@ _ON_CONSTANTS = (
     "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min", "Not", "Or", "Pow", "Reciprocal",
     "ReduceL1", "ReduceL2", "ReduceMin", "Round", "Shape", "Sign", "Sqrt", "Where",
 )  # fmt: skip
+# The operands that may have a fixed batch written into them.
+_TARGET_SHAPES = {"Reshape": 1, "Resize": 3}
 # Attributes of newer versions, which concern only the 8-bit floats.
 _FLOAT8_ATTRIBUTES = ("round_mode", "saturate")
 
@@ -129,6 +132,8 @@ class _Reader:
     def read(self, proto: onnx.NodeProto) -> None:
         for name in self.lacking(proto):
             raise TwnccError(f"its input {name!r} is not the first output of an earlier node")
+        if proto.op_type == "Split":
+            return self._split(proto)
         if not is_channels_last(proto):
             return self._run(proto)
         for standard in standard_nodes(proto, rank=self._values[proto.input[0]].ndim):
@@ -136,12 +141,39 @@ class _Reader:
                 self._varying.update(standard.output)
             self._run(standard)
 
+    def _split(self, proto: onnx.NodeProto) -> None:
+        """A slice for each of its outputs that is read."""
+        settings = {
+            setting.name: helper.get_attribute_value(setting) for setting in proto.attribute
+        }
+        x, *given = (self._values[name] for name in proto.input if name)
+        axis, count = settings.get("axis", 0), len(proto.output)
+        size = _attempt(np.size, x, axis)
+        sizes = np.ravel(given or settings.get("split", []))
+        if len(sizes) and (len(sizes), sizes.sum()) != (count, size):
+            raise TwnccError(f"it cannot cut {size} into {count} parts of {sizes.tolist()}")
+        ends = np.cumsum([0, *sizes] if len(sizes) else [0, *[-(-size // count)] * count]).tolist()
+        graph = self._file.model.graph
+        read = {self._file.output, *(name for node in graph.node for name in node.input)}
+        for number, output in enumerate(proto.output):
+            if output not in read:
+                continue
+            bounds = {"starts": [ends[number]], "ends": [ends[number + 1]], "axes": [axis]}
+            part = helper.make_node("Slice", proto.input[:1], [output], f"{proto.name}_{number}")
+            if self._file.opset < 10:
+                part.attribute.extend(starmap(helper.make_attribute, bounds.items()))
+            else:
+                self._values |= {f"{output}\0{key}": np.array(bounds[key]) for key in bounds}
+                part.input.extend(f"{output}\0{key}" for key in bounds)
+            self._run(part)
+
     def _run(self, proto: onnx.NodeProto) -> None:
         kind, output = proto.op_type, proto.output[0]
         values, steps, varying = self._values, self._steps, self._varying
         operands = [values[name] if name else None for name in proto.input]
-        if kind == "Reshape" and output in varying:
-            operands[1] = _for_our_batch(values[proto.input[1]], self._file)
+        place = _TARGET_SHAPES.get(kind, len(operands))
+        if output in varying and place < len(operands) and proto.input[place]:
+            operands[place] = _for_our_batch(values[proto.input[place]], self._file)
         attributes = {each.name: helper.get_attribute_value(each) for each in proto.attribute}
         operation = _prepare(proto, attributes, operands, opset=self._file.opset)
         result = values[output] = _attempt(operation, operands)

@@ -53,7 +53,11 @@ def convert(
         return _reduce(node, x, builder).reshape(node.shape[1:])
     if node.kind == "Pad":
         return _pad(node, x, builder)
-    if node.kind in ("Gather", "Slice"):
+    if node.kind == "Gather":
+        axis = x.frame_axis(node.attributes.get("axis", 0))
+        indices = np.ravel(node.setting("indices", 1)) % x.shape[axis]
+        return builder.take(node.name, x, axis, indices.tolist()).reshape(node.shape[1:])
+    if node.kind == "Slice":
         return builder.crop(node.name, x, _index(node)).reshape(node.shape[1:])
     axes = _axes(node, node.attributes["kernel_shape"], x.shape)
     if node.kind == "MaxPool":
@@ -72,7 +76,7 @@ def _product(
         raise TwnccError("only a product of the frames with one matrix is supported")
     elif attributes.get("transB"):
         weights = weights.T
-    weights, step = _on_grid(weights, node)
+    weights, step = on_grid(weights, node)
     if node.kind == "Conv":
         axes = _axes(node, weights.shape[:-2], x.shape)
         axes = axes if last is node else _trimmed(axes, last)
@@ -89,7 +93,7 @@ def _product(
     return builder.scale(f"{node.name}_bias", y, a, b)
 
 
-def _on_grid(weights: Reals, node: OnnxNode) -> tuple[Reals, Reals]:
+def on_grid(weights: Reals, node: OnnxNode) -> tuple[Reals, Reals]:
     """Quantised weights as the integers of their quantiser, and its step."""
     if node.step is not None and node.step.size in (1, weights.shape[-1]) and node.step.all():
         step = node.step.ravel().astype(float)
@@ -124,14 +128,8 @@ def _pads(node: OnnxNode, same: Axis, index: int) -> tuple[int, int]:
 
 
 def _index(node: OnnxNode) -> list[slice]:
-    """What a Slice or a Gather keeps of each axis of a frame."""
+    """What a Slice keeps of each axis of a frame."""
     parts = [slice(None)] * np.asarray(node.operands[0]).ndim
-    if node.kind == "Gather":
-        place, *others = np.ravel(node.setting("indices", 1)).tolist()
-        if others:
-            raise TwnccError("only a gather of one row or column is supported")
-        parts[node.attributes.get("axis", 0)] = slice(place, place + 1 or None)
-        return parts[1:]
     starts, ends = node.setting("starts", 1), node.setting("ends", 2)
     axes, steps = node.setting("axes", 3), node.setting("steps", 4)
     for number, axis in enumerate(axes or range(len(starts))):

@@ -71,10 +71,7 @@ _WAYS_ROUND = {
     "UNIDIRECTIONAL BIDIRECTIONAL WHILE": "use causal, dilated 1-D convolutions",
     "LayerNorm GroupNorm InstanceNorm RMSNorm UnitNorm LRN LpNorm": "use batch normalisation, "
     "whose statistics are fixed after training",
-    "Resizing CenterCrop RandomCrop": "resize or crop the frames beforehand, and begin "
-    "the model after this",
-    "UpSampling Upsample Resize Conv1DTranspose Conv2DTranspose ConvTranspose RESIZE "
-    "TRANSPOSE_CONV": "frames cannot grow, so end the model before this",
+    "CenterCrop RandomCrop": "crop the frames beforehand, or use Cropping2D",
     "Conv3D MaxPooling3D AveragePooling3D": "stack one axis into the channels, and use 2-D layers",
     "Embedding": "look the vectors up beforehand, and begin the model after this",
     "TimeDistributed": "Dense and Conv1D already act on every time step without it",

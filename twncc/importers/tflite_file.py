@@ -82,6 +82,8 @@ class Operator:
     file: "TfliteFile"
     blocks: tuple[tuple[int, int], ...] = field(default=(), kw_only=True)
     """Each axis's dilation and leading padding, from a SPACE_TO_BATCH_ND before a convolution."""
+    earlier_outputs: tuple[TfliteTensor, ...] = field(default=(), kw_only=True)
+    """Each result of an entry in the file is an operator of its own. These are those before it."""
 
     @property
     def name(self) -> str:
@@ -131,11 +133,12 @@ class TfliteFile:
         """Those that lead to the output. The last gives it."""
         found, wanted = [], set(self._graph.outputs)
         for number, entry in reversed(list(enumerate(self._graph.operators))):
-            if entry.outputs[0] in wanted & self._varying:
+            for place in np.flatnonzero(np.isin(entry.outputs, [*wanted & self._varying]))[::-1]:
                 wanted.update(entry.inputs)
                 inputs = tuple(self._tensor(index) for index in entry.inputs if index >= 0)
-                ends = inputs, self._tensor(entry.outputs[0])
-                found.append(Operator(number, self._kind(entry), entry.builtinOptions, *ends, self))
+                *earlier, output = map(self._tensor, entry.outputs[: place + 1])
+                fields = number, self._kind(entry), entry.builtinOptions, inputs, output, self
+                found.append(Operator(*fields, earlier_outputs=tuple(earlier)))
         return found[::-1]
 
     def trace(self, frames: Array, tensors: Iterable[TfliteTensor]) -> list[Array]:

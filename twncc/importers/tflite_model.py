@@ -8,23 +8,25 @@ import numpy as np
 
 from twncc.datasets.split import Array
 from twncc.fixed import Reals
+from twncc.importers import tflite_growing, tflite_operators
 from twncc.importers.builder import GraphBuilder
 from twncc.importers.functions import SOFTMAXES
 from twncc.importers.open_shape import FrameSize
 from twncc.importers.refusals import Refusals
 from twncc.importers.source import SourceModel
 from twncc.importers.tflite_file import Operator, TfliteFile, TfliteTensor
-from twncc.importers.tflite_operators import OPERATORS, RESHAPES
+from twncc.importers.tflite_operators import RESHAPES
 from twncc.importers.values import SourceValue
 from twncc.ir.comparison import InputGrid
 
+_OPERATORS = tflite_operators.OPERATORS | tflite_growing.OPERATORS
 _SOFTMAXES = {"SOFTMAX": SOFTMAXES["Softmax"], "LOG_SOFTMAX": SOFTMAXES["LogSoftmax"]}
 _DYNAMIC_RANGE = "it ran with float activations, which TFLite would round afresh for each frame"
 
 
 def read_tflite(path: Path, size: FrameSize) -> SourceModel:
     refusals = Refusals()
-    file = TfliteFile(path.read_bytes(), size, refusals, supported=OPERATORS)
+    file = TfliteFile(path.read_bytes(), size, refusals, supported=_OPERATORS)
     builder, first = GraphBuilder(path.stem, file.input.shape), file.input
     operators, argmax = _before_argmax(_with_dilations(file.operators))
     whole = (operators[-1].output if operators else first).quantized
@@ -78,7 +80,7 @@ def _walk(
         y = SourceValue.of("", output.shape, settled=False)
         with refusals.noting(str(operator)):
             given = [values[tensor.index] for tensor in operator.inputs if tensor.varies]
-            y = OPERATORS[operator.kind](operator, given, builder).reshape(output.shape)
+            y = _OPERATORS[operator.kind](operator, given, builder).reshape(output.shape)
             builder.mark(operator.name, operator.kind, output.index, y)
         values[output.index] = y
     refusals.check()

@@ -38,7 +38,7 @@ Reader = Callable[[Operator, Operands, GraphBuilder], SourceValue]
 
 def _convolution(operator: Operator, given: Operands, builder: GraphBuilder) -> SourceValue:
     weights, options = operator.inputs[1].values, operator.options
-    x = given[0].reshape((1, *given[0].shape)[-3:])
+    x = as_image(given[0])
     if operator.kind == "DEPTHWISE_CONV_2D":
         kernel = weights[0, :, :, np.newaxis]
     else:
@@ -51,7 +51,7 @@ def _convolution(operator: Operator, given: Operands, builder: GraphBuilder) -> 
     y = builder.conv(operator.name, x, kernel, axes, groups=x.shape[-1] // kernel.shape[2])
     y = _biased(operator, y, builder)
     if not operator.output.quantized:
-        return _clipped(operator, y, builder)
+        return clipped(operator, y, builder)
     return rescaled(operator, y, builder, Rescaling.by(_factor(operator)))
 
 
@@ -62,7 +62,7 @@ def _fully_connected(operator: Operator, given: Operands, builder: GraphBuilder)
     x = x.reshape(x.layout.shape if by_position else (-1, len(weights)))
     y = _biased(operator, builder.dense(operator.name, x, weights), builder)
     if not operator.output.quantized:
-        return _clipped(operator, y, builder)
+        return clipped(operator, y, builder)
     # This kernel alone rescales in floating point, and so rounds once.
     name, levels, factor = f"{operator.name}_out", levels_of(operator), _factor(operator)
     return builder.apply(quantizer(name, levels, lambda n: away(n * factor), factor), y)
@@ -79,7 +79,7 @@ def _biased(operator: Operator, y: SourceValue, builder: GraphBuilder) -> Source
     return builder.scale(f"{operator.name}_bias", y, b=operator.inputs[2].values)
 
 
-def _clipped(operator: Operator, x: SourceValue, builder: GraphBuilder) -> SourceValue:
+def clipped(operator: Operator, x: SourceValue, builder: GraphBuilder) -> SourceValue:
     """The result with its activation, from an `x` that has the scale of the first operand."""
     name, bounds, source = f"{operator.name}_out", clip_of(operator), operator.inputs[0]
     if operator.output.quantized:
@@ -91,14 +91,22 @@ def _clipped(operator: Operator, x: SourceValue, builder: GraphBuilder) -> Sourc
     return builder.apply(Relu(name) if bounds == CLIPS["RELU"] else Clip(name, *bounds), x)
 
 
+def as_image(x: SourceValue) -> SourceValue:
+    """The converter makes a row of a 1-D signal. The network's input stays a signal."""
+    x = x.reshape((1, *x.shape)[-3:])
+    if x.shape[0] == 1:
+        x.reshape(x.shape[1:]).settle(channels_first=False)
+    return x
+
+
+def padding_of(operator: Operator) -> NamedPadding:
+    return "same" if operator.options.padding == Padding.SAME else "valid"
+
+
 def _axes(
     operator: Operator, x: SourceValue, window: Sequence[int], dilation: Sequence[int] = (1, 1)
 ) -> list[Axis]:
-    options = operator.options
-    if x.shape[0] == 1:
-        # The converter makes a row of a 1-D signal. The network's input stays a signal.
-        x.reshape(x.shape[1:]).settle(channels_first=False)
-    padding: NamedPadding = "same" if options.padding == Padding.SAME else "valid"
+    options, padding = operator.options, padding_of(operator)
     along = zip(x.shape[:-1], window, (options.strideH, options.strideW), dilation, strict=True)
     return [Axis.of(size, kernel, stride, padding, gap) for size, kernel, stride, gap in along]
 
@@ -107,10 +115,10 @@ def _pool(
     kind: PoolKind, operator: Operator, given: Operands, builder: GraphBuilder
 ) -> SourceValue:
     name, options, zero = operator.name, operator.options, operator.output.zero
-    axes = _axes(operator, given[0], (options.filterHeight, options.filterWidth))
+    axes = _axes(operator, as_image(given[0]), (options.filterHeight, options.filterWidth))
     y = builder.pool(name, given[0], kind, axes, channels_first=False)
     if kind is MaxPool or not operator.output.quantized:
-        return _clipped(operator, y, builder)
+        return clipped(operator, y, builder)
     # So many times an average is a whole number, at the edges too.
     cells = prod(lcm(*AveragePool(name, (), ()).counts(axis).tolist()) for axis in axes)
 
@@ -145,7 +153,7 @@ def _sum(operator: Operator, given: Operands, builder: GraphBuilder) -> SourceVa
     else:
         last = given[1] if signs[1] > 0 else builder.scale(f"{name}_negated", given[1], -1.0)
         y = builder.add(name, [given[0], last])
-    return _clipped(operator, y, builder)
+    return clipped(operator, y, builder)
 
 
 def _multiply(operator: Operator, given: Operands, builder: GraphBuilder) -> SourceValue:
@@ -159,7 +167,7 @@ def _multiply(operator: Operator, given: Operands, builder: GraphBuilder) -> Sou
     else:
         y = builder.multiply(name, *given)
     if not operator.output.quantized:
-        return _clipped(operator, y, builder)
+        return clipped(operator, y, builder)
     if operator.kind == "DIV":
         raise TwnccError("it is supported only for floats")
     return rescaled(operator, y, builder, Rescaling.by(_factor(operator)))
@@ -172,16 +180,16 @@ def _concatenation(operator: Operator, given: Operands, builder: GraphBuilder) -
         raise TwnccError("its inputs must have the scale and zero point of its result")
     _check_batched(operator)
     y = builder.concat(operator.name, given, given[0].frame_axis(operator.options.axis))
-    return _moved(operator, y, builder) if len(y.shape) == 1 else y
+    return moved(operator, y, builder) if len(y.shape) == 1 else y
 
 
-def _moved(operator: Operator, x: SourceValue, builder: GraphBuilder) -> SourceValue:
+def moved(operator: Operator, x: SourceValue, builder: GraphBuilder) -> SourceValue:
     """Weights of 0 and 1 may have moved `x`. Calibration must not round it as it does sums."""
     return rescaled(operator, x, builder, Rescaling.by(1)) if operator.output.quantized else x
 
 
 def _relu(operator: Operator, given: Operands, builder: GraphBuilder) -> SourceValue:
-    return _clipped(operator, given[0], builder)
+    return clipped(operator, given[0], builder)
 
 
 def _function(
@@ -235,7 +243,7 @@ def _quantize(operator: Operator, given: Operands, builder: GraphBuilder) -> Sou
         ends = output.levels.low, output.levels.high
         rounding = Quantizer(name, *ends, rounding="away", dtype=np.float32)
         return builder.apply(rounding, builder.scale(name, given[0], 1 / output.scale))
-    return _clipped(operator, given[0], builder)
+    return clipped(operator, given[0], builder)
 
 
 def _dequantize(operator: Operator, given: Operands, builder: GraphBuilder) -> SourceValue:
@@ -270,7 +278,7 @@ def _slice(operator: Operator, given: Operands, builder: GraphBuilder) -> Source
             kept[axis] = slice(
                 None if whole[0] else start, None if whole[1] else end, steps[0][axis]
             )
-    return _moved(operator, builder.crop(operator.name, given[0], kept[1:]), builder)
+    return moved(operator, builder.crop(operator.name, given[0], kept[1:]), builder)
 
 
 def _transpose(operator: Operator, given: Operands, builder: GraphBuilder) -> SourceValue:

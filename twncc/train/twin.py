@@ -11,7 +11,21 @@ import numpy as np
 from keras import ops
 
 from twncc.ir.layer import Layer
-from twncc.ir.ops import Add, Concat, Conv, MaxPool, Multiply, Pad, Pool, Relu, SumPool, Weighted
+from twncc.ir.ops import (
+    Add,
+    Concat,
+    Conv,
+    DepthToSpace,
+    MaxPool,
+    Multiply,
+    Pad,
+    Pool,
+    Relu,
+    Select,
+    SumPool,
+    Upsample,
+    Weighted,
+)
 from twncc.ir.tensor import Tensor
 from twncc.ir.windows import Endless
 from twncc.passes.real import AveragePool, Clip, Function, PRelu, Quantizer, Rounding, Scale
@@ -56,6 +70,12 @@ class Twin(keras.layers.Layer):  # type: ignore[misc]
                 return ops.reshape(x, (-1, *left)) * ops.reshape(others[0], (-1, *right))
             case Concat():
                 return ops.concatenate([x, *others], axis=-1)
+            case Select():
+                return ops.take(x, np.array(layer.channels), axis=-1)
+            case DepthToSpace():
+                return _depth_to_space(layer, x)
+            case Upsample():
+                return _upsample(layer, x)
             case Pad():
                 return ops.pad(x, [(0, 0), *layer.padding, (0, 0)])
             case Pool():
@@ -140,6 +160,27 @@ def _pool(layer: Pool, x: Any) -> Any:
     assert isinstance(layer, AveragePool)
     counts = reduce(np.multiply.outer, (layer.counts(axis) for axis in axes))
     return means * _constant(cells / counts[..., np.newaxis])
+
+
+def _depth_to_space(layer: DepthToSpace, x: Any) -> Any:
+    tensor = Tensor(tuple(x.shape[1:]))
+    shape = layer.output(tensor).shape
+    rows, block = (1, *layer.sizes(tensor))[-2:], (1, *layer.factor)[-2:]
+    blocks = ops.reshape(x, (-1, *rows, shape[-1], *block))
+    return ops.reshape(ops.transpose(blocks, (0, 1, 4, 2, 5, 3)), (-1, *shape))
+
+
+def _upsample(layer: Upsample, x: Any) -> Any:
+    tensor = Tensor(tuple(x.shape[1:]))
+    x = ops.reshape(x, (-1, *layer.sizes(tensor), tensor.channels))
+    for axis, samples in enumerate(layer.samples(tensor), 1):
+        own = ops.repeat(x, samples.factor, axis)
+        if samples.offsets.any():
+            weights = np.abs(samples.offsets).reshape(-1, *[1] * (len(x.shape) - 1 - axis))
+            rise = ops.take(x, samples.neighbours, axis) - own
+            own = own * float(samples.divisor) + rise * _constant(weights)
+        x = own
+    return x
 
 
 def _quantize(layer: Quantizer, x: Any) -> Any:
