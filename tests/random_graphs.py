@@ -167,7 +167,7 @@ class Drawing:
         return self.append((Add if adding else Concat)(""), *self.rng.permutation(operands))
 
     def multiply(self, head):
-        """`head` times any earlier tensor, which may become a gate for its channels or positions."""
+        """`head` times an earlier tensor, which may become a gate for its channels or positions."""
         *sizes, channels = shape = self.net.tensors[head].shape
         ranks = [len(tensor.shape) for tensor in self.net.tensors]
         gate = self.pick([n for n, rank in enumerate(ranks) if rank == len(shape) or not sizes])
