@@ -19,17 +19,21 @@ class _Tensor(NamedTuple):
 
 
 def evaluate(network, frame):
-    """The network's output for one quantised frame."""
-    return list(trace(network, frame).values())[-1]
+    """The network's output for one quantised frame. Several outputs lie end to end, flat."""
+    results = trace(network, frame)
+    outputs = [results[output.layer] for output in network.named_outputs]
+    if len(outputs) > 1:
+        return [value for output in outputs for value in np.array(output, object).ravel()]
+    return outputs[0] if outputs else list(results.values())[-1]
 
 
 def trace(network, frame):
-    """Each layer's output for one quantised frame, by name."""
-    shape = tuple(network.input.shape)
-    flat = np.array(frame, object).ravel()
-    cells = {index: int(value) for index, value in zip(_indices(shape), flat, strict=True)}
-    latest = _Tensor(cells, shape, network.input.format.frac)
-    named, outputs = {"input": latest}, {}
+    """Each layer's output for one quantised frame, by name. Several inputs lie end to end in it."""
+    values, named, outputs = iter(np.array(frame, object).ravel()), {}, {}
+    for input in network.inputs:
+        cells = {index: int(next(values)) for index in _indices(input.shape)}
+        latest = named[input.name] = _Tensor(cells, tuple(input.shape), input.format.frac)
+    assert next(values, None) is None
     for layer in network.layers:
         operands = [named[name] for name in layer.inputs] or [latest]
         latest = named[layer.name] = _KINDS[layer.kind](layer, *operands)

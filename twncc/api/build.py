@@ -72,6 +72,7 @@ def build(
         check_network(network)
     else:
         network = load_network(network)
+    network.refuse_several_ports("a board's link")
     network = sizing.narrowed(goal.form_of(network))
     support = board_support(device)
     if tool := support.vendor_tool:

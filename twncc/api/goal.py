@@ -79,7 +79,7 @@ class Goal:
             )
         if self.argmax:
             network = network.with_argmax()
-            if network.scores.channels == 1:
+            if network.ends_in_argmax and network.scores.channels == 1:
                 log.warning("the network has one score at each position, so its argmax is always 0")
         return streaming_form(network, self.hop) if self.stream else network
 

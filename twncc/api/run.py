@@ -1,7 +1,9 @@
 """Evaluating the integer model on a data set."""
 
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -16,7 +18,7 @@ from twncc.datasets.spec import Data, DataOptions, is_path, with_options
 from twncc.datasets.split import Dataset, DataSplit, frames_for
 from twncc.datasets.wav import WRITTEN_SOUND, write_wav
 from twncc.errors import TwnccError
-from twncc.fixed import Ints
+from twncc.fixed import Ints, Reals
 from twncc.io.arrays import npz_names
 from twncc.io.destination import FileKind, check_destination
 from twncc.io.files import PathLike, replacing
@@ -24,7 +26,7 @@ from twncc.ir.answers import answers, dataset_for, recording_for, score
 from twncc.ir.check import check_network, within
 from twncc.ir.graph import Network
 from twncc.ir.load import load_network
-from twncc.ir.model import batch_size, evaluate, quantize_input
+from twncc.ir.model import batch_size, evaluate, model_outputs, quantize_frames, quantize_input
 from twncc.ir.streaming import StreamingNetwork
 from twncc.link.protocol import DEFAULT_BAUD
 from twncc.progress import Progress, log, silent
@@ -35,15 +37,31 @@ if TYPE_CHECKING:
 _READ_VALUES = 1 << 20
 _SIMULATED_FRAMES = 10
 _TASK = "Running the integer model"
+_BESIDES = {"time", *(f"real{number}" for number in range(limits.PORTS))}
 _OUTPUT = FileKind(
     "an output of twncc run",
-    lambda path: zipfile.is_zipfile(path) and {*npz_names(path)} - {"real0", "time"} == {"output"},
+    lambda path: zipfile.is_zipfile(path) and {*npz_names(path)} - _BESIDES == {"output"},
 )
+
+
+@dataclass(frozen=True, eq=False)
+class RunOutput:
+    """One output's `integers`, as the hardware gives them, and the `real` numbers they stand for.
+
+    Both have a flat row per frame. That of `real` is in the order of the source model, if any.
+    """
+
+    name: str
+    integers: Ints
+    frac: int
+    real: Reals
 
 
 @dataclass(frozen=True, eq=False)
 class RunResult:
     """`output` has a row of integers per frame, each standing for a multiple of `2**-frac`.
+
+    Several `outputs` lie end to end in it, and `frac` and the scores are then the first one's.
 
     `accuracy` is the share of frames whose answer is their label, or None
     without labels. `synthetic` says that the frames came from twncc's generator.
@@ -65,6 +83,7 @@ class RunResult:
     """The rates, where the frames also went through a board."""
     stream: StreamRun | None = None
     """With `stream`, the time of each answer. A row of `output` is then an answer."""
+    outputs: tuple[RunOutput, ...] = ()
 
 
 def run(
@@ -86,7 +105,8 @@ def run(
 
     `network` is a network or its path. Of `data` the test split is used, and a set without one is
     used whole, in order. A table is read as it was for training, unless `label` and the like say
-    otherwise. `output` is where to write the result, as an npz file that holds the array `output`.
+    otherwise. `output` is where to write the result, as an npz file that holds the array `output`,
+    and each output's real numbers as `real0`, `real1` and so on.
     `force` lets that replace a file of another kind. `frames` keeps only the first frames.
 
     With `stream`, the data is one signal, and the answers are those of `gen` with `stream` and the
@@ -103,6 +123,8 @@ def run(
         check_network(network)
     else:
         network = load_network(network)
+    if port is not None or simulate is not None:
+        network.refuse_several_ports("a board's link")
     model = network
     if stream or sample_rate is not None:
         from twncc.api.goal import Goal  # It loads the scheduler.
@@ -139,9 +161,9 @@ def run(
             board = board_run.check_on_port(port, model, split, rows, baud=baud, progress=progress)
         elif simulate is not None:
             board = board_run.check_in_simulation(simulate, model, split, rows, progress=progress)
-    frac, names = network.tensors[-1].frac, network.data.classes
+    names, ports = network.data.classes, _by_output(model, rows)
     if output is not None:
-        _write(Path(output), rows, frac=frac, timing=timing)
+        _write(Path(output), rows, ports, timing=timing)
     scores = score(model, rows[scored], dataset.test) if scored.size else Scores()
     held_out, held = None, dataset.held_out
     if dataset.seen and held is not None and held.size:
@@ -152,7 +174,30 @@ def run(
         named = tuple(names[n] if n < len(names) else str(n) for n in classes)
     seen, synthetic = dataset.seen, dataset.synthetic
     return RunResult(
-        rows, frac, scores.accuracy, synthetic, scores, seen, held_out, named, board, timing
+        rows,
+        ports[0].frac,
+        scores.accuracy,
+        synthetic,
+        scores,
+        seen,
+        held_out,
+        named,
+        board,
+        timing,
+        ports,
+    )
+
+
+def _by_output(model: Network, rows: Ints) -> tuple[RunOutput, ...]:
+    along = (
+        model.written.outputs,
+        model.split_outputs(rows),
+        model.output_tensors,
+        model_outputs(model, rows),
+    )
+    return tuple(
+        RunOutput(output.title, integers.reshape(real.shape), tensor.frac, real)
+        for output, integers, tensor, real in zip(*along, strict=True)
     )
 
 
@@ -166,7 +211,7 @@ def _first_frames(dataset: Dataset, count: int | None, *, spanning: bool) -> Dat
 
 def _is_classifier(network: Network, scores: Scores) -> bool:
     may_be = scores.rmse is None and not network.data.regression
-    return scores.accuracy is not None or (may_be and network.tensors[-1].size > 1)
+    return scores.accuracy is not None or (may_be and network.output_tensors[0].size > 1)
 
 
 def _check_output(path: Path, data: Data, model: Network, *, force: bool) -> None:
@@ -175,12 +220,14 @@ def _check_output(path: Path, data: Data, model: Network, *, force: bool) -> Non
     is_sound = path.suffix.lower() in SOUNDS
     if is_sound and not isinstance(model, StreamingNetwork):
         raise TwnccError(f"{path}: a WAV file holds a signal with no frame edges; pass --stream")
+    if is_sound:
+        model.refuse_several_ports(f"{path}: a WAV file")
     inputs = [("the data", Path(data))] if is_path(data) else []
     check_destination(path, WRITTEN_SOUND if is_sound else _OUTPUT, force=force, inputs=inputs)
 
 
-def _write(path: Path, rows: Ints, *, frac: int, timing: StreamRun | None) -> None:
-    arrays: dict[str, Any] = {"output": rows, "real0": np.ldexp(rows, -frac)}
+def _write(path: Path, rows: Ints, ports: Sequence[RunOutput], *, timing: StreamRun | None) -> None:
+    arrays: dict[str, Any] = {"output": rows} | {f"real{n}": p.real for n, p in enumerate(ports)}
     if timing and path.suffix.lower() in SOUNDS:
         if not timing.sample_rate:
             raise TwnccError(f"{path}: a WAV file needs a rate; give --sample-rate")
@@ -192,7 +239,7 @@ def _write(path: Path, rows: Ints, *, frac: int, timing: StreamRun | None) -> No
 
 
 def _evaluate_stream(form: StreamingNetwork, signal: DataSplit, progress: Progress) -> Ints:
-    size = 8 * form.answers_in(signal) * form.tensors[-1].size
+    size = 8 * form.answers_in(signal) * prod(form.output_shape)
     limits.check(size, limits.DATA_BYTES, what=f"{signal.source}: the size in bytes of the output")
     progress(_TASK, 0, 1)
     rows = form.answers(quantize_input(form.input, signal.x[:]))
@@ -201,18 +248,18 @@ def _evaluate_stream(form: StreamingNetwork, signal: DataSplit, progress: Progre
 
 
 def _evaluate(network: Network, split: DataSplit, progress: Progress) -> Ints:
-    first, last = network.tensors[0], network.tensors[-1]
+    shape, size = network.input_shape, prod(network.output_shape)
     limits.check(
-        8 * len(split) * last.size,
+        8 * len(split) * size,
         limits.DATA_BYTES,
         what=f"{split.source}: the size in bytes of the output for {len(split):,} frames",
     )
-    rows = np.empty((len(split), last.size), np.int64)
-    step = min(max(_READ_VALUES // first.size, 1), 64 * batch_size(network))
+    rows = np.empty((len(split), size), np.int64)
+    step = min(max(_READ_VALUES // prod(shape), 1), 64 * batch_size(network))
     for start in range(0, len(split), step):
-        frames = frames_for(split, first.shape, slice(start, start + step))
+        frames = frames_for(split, shape, slice(start, start + step))
         with within(split.source):
-            x = quantize_input(network.input, frames)
-        rows[start : start + step] = evaluate(network, x).reshape(-1, last.size)
+            x = quantize_frames(network, frames)
+        rows[start : start + step] = evaluate(network, x).reshape(-1, size)
         progress(_TASK, start + len(x), len(split))
     return rows

@@ -42,7 +42,8 @@ _LISTED_TIMES = 30
     "-o",
     "--output",
     metavar="OUT.npz",
-    help="Save the integer array `output`, a row per frame. With --stream, also OUT.wav.",
+    help="Save the integers as `output`, and each output's real numbers as `real0`, `real1`, ..., "
+    "a row per frame. With --stream, also OUT.wav.",
 )
 @click.option(
     "--frames", type=int, metavar="N", help="Only the first N.  [default: all; 10 with --simulate]"
@@ -65,8 +66,7 @@ def command(network: str, data: str, output: str | None, **options: Any) -> Outc
     result = run(network, data, output=output, **options)
     frames, values = result.output.shape
     lines = [
-        f"Ran {_what_ran(result)}: {values:,} output{'s' * (values != 1)} each, "
-        f"in units of 2^{-result.frac}.",
+        f"Ran {_what_ran(result)}: {_what_came(result)}.",
         *(["", _against_time(result, result.stream)] if result.stream else ()),
         *_scores(result),
         *(
@@ -80,6 +80,10 @@ def command(network: str, data: str, output: str | None, **options: Any) -> Outc
         "frames": frames,
         "outputs": values,
         "frac": result.frac,
+        "ports": [
+            {"name": port.name, "values": port.real.shape[1], "frac": port.frac}
+            for port in result.outputs
+        ],
         **asdict(result.scores),
         "includes_training": result.includes_training,
         "held_out": result.held_out and asdict(result.held_out),
@@ -89,7 +93,7 @@ def command(network: str, data: str, output: str | None, **options: Any) -> Outc
         "board": result.board and asdict(result.board),
     }
     if stream := result.stream:
-        reals = None if result.answers else (result.output * 2.0**-result.frac).tolist()
+        reals = None if result.answers else _reals(result).tolist()
         summary["stream"] = {**vars(stream), "times": stream.times.tolist(), "values": reals}
     return Outcome(summary, "\n".join(lines))
 
@@ -102,6 +106,22 @@ def _what_ran(result: "RunResult") -> str:
     return (
         f"{samples:,} {kind}samples, for {count:,} answer{'s' * (count != 1)} at a hop of {hop:,}"
     )
+
+
+def _what_came(result: "RunResult") -> str:
+    if len(result.outputs) == 1:
+        values = result.output.shape[1]
+        return f"{values:,} output{'s' * (values != 1)} each, in units of 2^{-result.frac}"
+    return "; ".join(
+        f"{printable(port.name)} has {port.real.shape[1]:,} value(s) in units of 2^{-port.frac}"
+        for port in result.outputs
+    )
+
+
+def _reals(result: "RunResult") -> Any:
+    import numpy as np
+
+    return np.hstack([port.real for port in result.outputs])
 
 
 def _against_time(result: "RunResult", stream: "StreamRun") -> str:
@@ -120,7 +140,7 @@ def _against_time(result: "RunResult", stream: "StreamRun") -> str:
         text = table((f"from ({unit})", "to", "answer", "answers"), rows[:_LISTED_TIMES])
         return text + f"\n... and {more:,} more changes; --json has every answer" * (more > 0)
     step = -(-len(times) // _LISTED_TIMES)
-    reals = result.output[::step, :_LISTED_OUTPUTS] * 2.0**-result.frac
+    reals = _reals(result)[::step, :_LISTED_OUTPUTS]
     header = [unit, *(f"output {n}" for n in range(reals.shape[1]))]
     along = zip(times[::step], reals.tolist(), strict=True)
     text = table(header, [[f"{time:,.{digits}f}", *map(quantity, row)] for time, row in along])
@@ -146,7 +166,7 @@ def _scores(result: "RunResult") -> list[str]:
 
 def _first_outputs(result: "RunResult") -> str:
     """With nothing to score, the outputs are the result: those of a regression, in its units."""
-    reals = result.output[:_LISTED_FRAMES] * 2.0**-result.frac
+    reals = _reals(result)[:_LISTED_FRAMES]
     header = ["frame", *(f"output {n}" for n in range(reals.shape[1]))]
     rows = [[n, *map(quantity, row)] for n, row in enumerate(reals.tolist())]
     return table(header, rows) + "\n..." * (len(result.output) > _LISTED_FRAMES)

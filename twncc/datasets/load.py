@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +89,8 @@ def load_dataset(
                 tables[part], spec, shape=shape, outputs=outputs, learning=learning
             )
         else:
-            split = parts[part]()
+            # What is read of a sound depends on the network.
+            split = source.once((part, spec, shape) if _is_sound(source) else part, parts[part])
             _refuse_table_options(source, is_sound=split.sample_rate is not None)
             split = with_labels(split, spec, outputs=outputs, learning=learning)
             split = by_pixel(split, spec, images=images or len(shape or ()) == 3, learning=learning)
@@ -144,6 +146,20 @@ def load_dataset(
     return Dataset(train, test, generated, spec, seen=True, held_out=new)
 
 
+def frame_shapes(source: GivenData) -> tuple[tuple[int, ...], ...]:
+    """The shape of each input's frames. Arrays and images show it with no more than reading."""
+    spec = source.over(DataSpec())
+    if spec.window or _is_sound(source) or _tables(source, inputs=spec.columns):
+        split = load_dataset(source, training=True, labelled=False).test
+    else:
+        split = source.once(*next(iter(_find(source, spec, shape=None, fits=None)[0].items())))
+    return split.input_shapes or (split.x.shape[1:],)
+
+
+def _is_sound(source: GivenData) -> bool:
+    return is_path(source.data) and Path(source.data).exists() and holds_sound(Path(source.data))
+
+
 def _refuse_table_options(source: GivenData, *, is_sound: bool) -> None:
     taken = ("window", "hop", "per_sample", *(("label", "inputs") if is_sound else ()))
     for key in source.table_options:
@@ -184,7 +200,8 @@ def _tables(source: GivenData, *, inputs: tuple[str, ...]) -> dict[str, GivenDat
 def _table(source: GivenData, spec: DataSpec, **context: Any) -> tuple[DataSplit, DataSpec]:
     spec = source.over(spec)
     if is_path(source.data):
-        columns = read_table(Path(source.data), spec, header=source.options.get("header"))
+        read = partial(read_table, Path(source.data), spec, header=source.options.get("header"))
+        columns = source.once(spec, read)
     else:
         columns = Columns.of(source.data, source=str(source))
     return table_split(columns, source, spec, **context)

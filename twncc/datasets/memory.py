@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from twncc.datasets.checks import checked_split
+from twncc.datasets.several import frame_keys, joined
 from twncc.datasets.spec import Data, GivenData
 from twncc.datasets.split import Array, DataSplit, Parts
 from twncc.errors import TwnccError
@@ -16,6 +17,10 @@ _FORMS = (
     "it must be a name, a path, an array of frames, (x, y), ((x_train, y_train), (x_test, y_test)) "
     "or a DataFrame"
 )
+
+
+class _Inputs(list[Any]):
+    """The frames of each of several inputs."""
 
 
 def memory_tables(source: GivenData, *, inputs: tuple[str, ...]) -> dict[str, GivenData]:
@@ -71,13 +76,16 @@ def _pairs(data: Data) -> dict[str, tuple[Any, Any]]:
     if isinstance(data, Mapping):  # Such as what `numpy.load` returns.
         arrays = {str(key).lower(): key for key in data}
         ends = {"all": "", "train": "_train", "test": "_test"}
-        if not any(f"x{end}" in arrays for end in ends.values()):
-            raise TwnccError("the data is a mapping without the key x, x_train or x_test")
-        return {
-            part: (data[arrays[f"x{end}"]], data.get(arrays.get(f"y{end}")))
-            for part, end in ends.items()
-            if f"x{end}" in arrays
-        }
+        if not any(frame_keys(arrays, end) for end in ends.values()):
+            raise TwnccError(
+                "the data is a mapping without the key x, x_train or x_test; "
+                "several inputs are x0, x1 and so on"
+            )
+        pairs = {}
+        for part, end in ends.items():
+            if frames := _Inputs(data[arrays[key]] for key in frame_keys(arrays, end)):
+                pairs[part] = frames if frames[1:] else frames[0], data.get(arrays.get(f"y{end}"))
+        return pairs
     if _is_pair(data) and all(map(_is_pair, data)):
         return dict(zip(("train", "test"), data, strict=True))
     return {"all": data if _is_pair(data) else (data, None)}
@@ -111,6 +119,9 @@ def _is_pair(data: Data) -> bool:
 
 
 def _split(source: str, x: Any, y: Any) -> DataSplit:
+    if isinstance(x, _Inputs):
+        parts = [_split(f"{source}, x{number}", frames, y) for number, frames in enumerate(x)]
+        return replace(joined(parts), source=source)
     frames = _array(x, source=source)
     if not frames.ndim:
         raise TwnccError(f"{source} is a {type(x).__name__}; {_FORMS}")

@@ -1,13 +1,15 @@
 """How to read a user's data, and what a network's outputs stand for."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 from twncc import limits
 from twncc.errors import TwnccError
+
+_Read = TypeVar("_Read")
 
 Data = Any
 """A name or a path; an array of frames; an `(x, y)` pair; a DataFrame; or `GivenData` of those."""
@@ -68,6 +70,14 @@ class GivenData:
     data: Data
     options: dict[str, Any] = field(default_factory=dict)
     title: str = IN_MEMORY
+    kept: dict[Hashable, Any] | None = None
+    """Give it a dictionary if it will be loaded again, so that its files are read only once."""
+
+    def once(self, key: Hashable, read: Callable[[], _Read]) -> _Read:
+        if self.kept is None:
+            return read()
+        found: _Read = self.kept[key] if key in self.kept else self.kept.setdefault(key, read())
+        return found
 
     @property
     def table_options(self) -> list[str]:

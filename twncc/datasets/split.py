@@ -69,6 +69,8 @@ class DataSplit:
     """A row per frame, from a reader that leaves their meaning to `load_dataset`."""
     masks: bool = False
     """Whether `targets` are no quantities, but a class number for each pixel."""
+    input_shapes: tuple[tuple[int, ...], ...] = ()
+    """Where `x` bundles the frames of several inputs, the shape of each one's."""
 
     def __len__(self) -> int:
         return len(self.x)

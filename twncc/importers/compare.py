@@ -69,7 +69,7 @@ class HeldOut:
             source_rmse=judge.rmse(expected),
             checked_by=model.source.framework,
             weaker_check=model.source.caveat,
-            input_grid=model.input_grid,
+            input_grids=(model.input_grid,),
             threshold=own,
         )
 

@@ -1,4 +1,4 @@
-"""What a network's outputs say, and how that scores on a data set."""
+"""What a network's outputs say, and how that scores on a data set. Labels are the first's."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,13 +13,14 @@ from twncc.datasets.labels import numbered
 from twncc.datasets.load import load_dataset
 from twncc.datasets.recording import covered, end_to_end
 from twncc.datasets.scores import Scores, class_scores, regression_scores
+from twncc.datasets.several import by_input
 from twncc.datasets.spec import Data
 from twncc.datasets.split import Dataset, DataSplit
 from twncc.errors import TwnccError
 from twncc.fixed import Ints
-from twncc.ir.frame_layout import arranged, data_shape
+from twncc.ir.comparison import InputGrid
 from twncc.ir.graph import Dataflow, Network
-from twncc.ir.input_range import check_units, on_grid
+from twncc.ir.input_range import check_units, for_inputs, on_grid, stored_shape
 from twncc.ir.layer import Layer
 from twncc.ir.model import value_ranges
 from twncc.ir.ops.growth import Growth
@@ -29,10 +30,11 @@ from twncc.progress import log
 
 def dataset_for(network: Network, data: Data) -> Dataset:
     """The test split of `data`, read as the network's own training data was."""
-    layout = network.input.layout
-    dataset = arranged(_load(network, data, data_shape(network.input.shape, layout)), layout)
-    if not dataset.spec.any_units:
-        check_units(network, dataset.test, shape=network.input.shape)
+    inputs = network.inputs
+    dataset = for_inputs(_load(network, data, stored_shape(inputs)), inputs, _grids(network))
+    parts = by_input(dataset.test, [input.shape for input in inputs])
+    for input, part in () if dataset.spec.any_units else zip(inputs, parts, strict=True):
+        check_units(input, network.comparison, part, shape=input.shape)
     return dataset
 
 
@@ -43,7 +45,8 @@ def recording_for(network: Network, data: Data) -> Dataset:
     """
     channels = network.input.shape[-1]
     dataset = _load(network, data, (network.tensors[0].positions, channels), cut=False)
-    split, held = dataset.test, dataset.held_out
+    dataset = on_grid(dataset, *_grids(network) or [None])
+    (split,), held = by_input(dataset.test, [network.input.shape]), dataset.held_out
     *_, last = 1, *(size for size in split.x.shape[1:] if size > 1)
     is_flat = channels == 1 and split.runs is None and prod(split.x.shape[1:]) == last
     if last != channels and not is_flat:
@@ -58,18 +61,21 @@ def recording_for(network: Network, data: Data) -> Dataset:
         split = split if length > 1 else replace(split, runs=np.zeros(len(split), np.int64))
         held = held if held is None else covered(held * length, length, rows=len(split))
     if not dataset.spec.any_units:
-        check_units(network, split, shape=(channels,))
+        check_units(network.input, network.comparison, split, shape=(channels,))
     return replace(dataset, test=split, held_out=held)
 
 
 def _load(network: Network, data: Data, shape: tuple[int, ...], *, cut: bool = True) -> Dataset:
-    first, last = network.tensors[0], network.tensors[-1]
+    first, last = network.input_tensors[0], network.output_tensors[0]
     per_sample = last.positions == first.positions > 1 and not network.data.classes
     spec = replace(network.data, per_sample=per_sample)
     outputs = last.channels if per_sample else last.size
     outputs = network.scores.size if last.positions == 1 else outputs
-    dataset = load_dataset(data, shape=shape, outputs=outputs, spec=spec, cut=cut)
-    return on_grid(dataset, network.comparison.input_grid if network.comparison else None)
+    return load_dataset(data, shape=shape, outputs=outputs, spec=spec, cut=cut)
+
+
+def _grids(network: Network) -> Sequence[InputGrid | None]:
+    return network.comparison.input_grids if network.comparison else ()
 
 
 def steady(flow: Dataflow) -> tuple[int, int]:
@@ -84,15 +90,13 @@ def steady(flow: Dataflow) -> tuple[int, int]:
             start, stop = start * layer.factor[0], stop * layer.factor[0]
         return start, stop
 
-    *_, last = flow.walk([(0, flow.tensors[0].shape[0])], step)
-    return last
+    return flow.output_values([(0, tensor.shape[0]) for tensor in flow.input_tensors], step)[0]
 
 
 def without_start_up(split: DataSplit, flow: Dataflow) -> DataSplit:
     """A stream starts up only once, so the edges of a signal's frames are not scored."""
-    is_signal = (
-        split.per_position and len(flow.tensors[0].shape) == len(flow.tensors[-1].shape) == 2
-    )
+    ends = (*flow.input_tensors, flow.output_tensors[0])
+    is_signal = split.per_position and all(len(tensor.shape) == 2 for tensor in ends)
     start, stop = steady(flow) if is_signal else (0, 0)
     return replace(split, scored=(start, stop)) if start < stop else split
 
@@ -106,12 +110,13 @@ def threshold(network: Network) -> int:
     """A single output above this is class 1: zero for a logit, a half if it is never negative."""
     if network.comparison and network.comparison.threshold is not None:
         return network.comparison.threshold
-    frac = network.tensors[-1].frac
-    return 1 << (frac - 1) if frac > 0 and value_ranges(network)[-1][0].low >= 0 else 0
+    frac, ranges = network.output_tensors[0].frac, value_ranges(network)[network.output_sources[0]]
+    return 1 << (frac - 1) if frac > 0 and ranges[0].low >= 0 else 0
 
 
 def answers(network: Network, outputs: Ints) -> Ints:
-    """The class of each frame."""
+    """The class of each frame, by its first output."""
+    outputs = _first(network, outputs)
     if network.ends_in_argmax and outputs[0].size == 1:
         return outputs.reshape(-1)
     return classes_of(outputs, threshold=threshold(network) if outputs[0].size == 1 else 0)
@@ -119,7 +124,7 @@ def answers(network: Network, outputs: Ints) -> Ints:
 
 def score(network: Network, outputs: Ints, split: DataSplit) -> Scores:
     """Score `outputs`, a row for each frame of `split`. Labels that do not suit get a warning."""
-    last = network.tensors[-1]
+    last, outputs = network.output_tensors[0], _first(network, outputs)
     if network.ends_in_argmax and last.positions > 1:
         return _position_scores(network, outputs, split)
     if split.targets is not None:
@@ -142,6 +147,11 @@ def score(network: Network, outputs: Ints, split: DataSplit) -> Scores:
             f"and the network's classes are numbered 0 to {count - 1}"
         )
     return Scores()
+
+
+def _first(network: Network, outputs: Ints) -> Ints:
+    """The part of each row that is the first output's."""
+    return outputs[:, : network.output_tensors[0].size] if network.outputs[1:] else outputs
 
 
 def _position_scores(network: Network, given: Ints, split: DataSplit) -> Scores:

@@ -29,6 +29,15 @@ class ImportedLayer:
 
 
 @dataclass(frozen=True)
+class ComparedOutput:
+    """One of several. With a final softmax, `error` is the greater of that before and after it."""
+
+    name: str
+    error: float
+    agreement: float | None
+
+
+@dataclass(frozen=True)
 class InputGrid:
     """A model takes integers `n` from `low` to `high`, which stand for `(n - zero) * scale`."""
 
@@ -52,8 +61,10 @@ class Comparison:
     Raw values outside `input_range` saturate, and with `own_input` they do in the source too.
     `weaker_check` says why the source was not simply the file in its own framework, or is None.
 
-    Where the network takes a model's quantised integers, `input_grid` says what they stand for.
+    Where the network takes a model's quantised integers, `input_grids` say what they stand for.
     Where it gives a single one, that is class 1 above `threshold`.
+
+    With several `outputs`, `error` is the worst of theirs. The other scores are the first one's.
     """
 
     layers: tuple[ImportedLayer, ...]
@@ -72,5 +83,6 @@ class Comparison:
     source_rmse: float | None
     checked_by: str
     weaker_check: str | None
-    input_grid: InputGrid | None = None
+    input_grids: tuple[InputGrid | None, ...] = ()
     threshold: int | None = None
+    outputs: tuple[ComparedOutput, ...] = ()

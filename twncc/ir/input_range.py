@@ -1,15 +1,20 @@
-"""Refusing frames that are in other units than a network expects."""
+"""Bringing data to a network's inputs, and refusing frames that are in other units."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from math import prod
 
 import numpy as np
 
+from twncc.datasets.bundle import Shape, bundle_shape
+from twncc.datasets.several import by_input, with_frames
 from twncc.datasets.split import Array, Dataset, DataSplit, StoredFrames, frames_for
 from twncc.errors import TwnccError
 from twncc.fixed import Format, Ints, Reals
-from twncc.ir.comparison import InputGrid
-from twncc.ir.graph import Input, Network
+from twncc.ir.comparison import Comparison, InputGrid
+from twncc.ir.frame_layout import arranged, data_shape
+from twncc.ir.graph import Input
 from twncc.progress import log
 
 _SAMPLED_VALUES = 1 << 20
@@ -17,9 +22,35 @@ _ENOUGH_VALUES = 16
 _OUTLIERS = 0.05
 
 
-def check_units(network: Network, split: DataSplit, *, shape: tuple[int, ...]) -> None:
-    """Refuse frames of `shape` that the network's input would saturate or flatten."""
-    input, imported = network.input, network.comparison
+def stored_shape(inputs: Sequence[Input]) -> Shape:
+    """Of a frame of data for `inputs`, where nothing else gives one."""
+    return bundle_shape([data_shape(input.shape, input.layout) for input in inputs])
+
+
+def for_inputs(
+    dataset: Dataset, inputs: Sequence[Input], grids: Sequence[InputGrid | None]
+) -> Dataset:
+    """`dataset` with each input's frames in the network's own order, and on any grid."""
+    given = [data_shape(input.shape, input.layout) for input in inputs]
+    trains = by_input(dataset.train, given) if dataset.train else [None] * len(inputs)
+    along = zip_longest(inputs, grids, trains, by_input(dataset.test, given))
+    parts = [
+        arranged(on_grid(replace(dataset, train=train, test=test), grid), input.layout)
+        for input, grid, train, test in along
+    ]
+    shapes = [input.shape for input in inputs]
+    train = dataset.train and with_frames(
+        dataset.train, [p.train for p in parts if p.train], shapes
+    )
+    return replace(
+        dataset, train=train, test=with_frames(dataset.test, [p.test for p in parts], shapes)
+    )
+
+
+def check_units(
+    input: Input, imported: Comparison | None, split: DataSplit, *, shape: Shape
+) -> None:
+    """Refuse frames of `shape` that `input` would saturate or flatten."""
     real = np.asarray(frames_for(split, shape, _sampled(split)), np.float64)
     real = real.reshape(-1, input.shape[-1])
     real = real[:, ::-1] if input.channel_order == "bgr" else real

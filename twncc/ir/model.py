@@ -61,6 +61,14 @@ def real_outputs(network: Network, y: Ints) -> list[Reals]:
     return [np.ldexp(integers, -tensor.frac) for integers, tensor in along]
 
 
+def model_outputs(network: Network, y: Ints) -> list[Reals]:
+    """`real_outputs`, a flat row for each frame, in the order of the model that it came from."""
+    return [
+        (np.moveaxis(real, -1, 1) if output.channels_first else real).reshape(len(y), -1)
+        for real, output in zip(real_outputs(network, y), network.outputs, strict=True)
+    ]
+
+
 def trace(network: Network, x: Ints) -> dict[str, Ints]:
     """Each layer's output for quantised frames `x`, by name and in order."""
     value_ranges(network)

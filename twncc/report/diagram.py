@@ -1,7 +1,7 @@
 """The nodes of the pipeline diagram, and where each goes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from twncc.emit.manifest import CoreManifest, LayerEntry, NetworkManifest, Port
@@ -39,16 +39,21 @@ class Line(NamedTuple):
 
 def design_diagram(network: Network, manifest: NetworkManifest) -> list[Line]:
     """A line per module, in the hardware's order."""
-    port, frame = manifest.input, network.tensors[0]
-    beats = f"{port.beats:,} beat{'s' * (port.beats != 1)} of {port.lanes:,}"
-    clocks = manifest.cycles_per_frame / frame.positions
-    bits, kind = network.input.format.bits, manifest.bus or "AXI4-Stream"
+    nodes, kind = [], manifest.bus or "AXI4-Stream"
+    for port, input, frame in zip(
+        manifest.input_ports, network.inputs, network.input_tensors, strict=True
+    ):
+        beats = f"{port.beats:,} beat{'s' * (port.beats != 1)} of {port.lanes:,}"
+        clocks = manifest.cycles_per_frame / frame.positions
+        nodes.append(
+            DiagramNode(input.name, "port", kind, beats, frame.shape, input.format.bits, clocks)
+        )
     layers = {layer.name: layer for layer in network.layers}
-    modules = (
+    nodes += (
         DiagramNode(
             entry.name,
-            _role(layers[entry.name]),
-            " + ".join(_does(layers[name]) for name in entry.covers),
+            _role(layers[entry.name]) if entry.covers else "other",
+            " + ".join(_does(layers[name]) for name in entry.covers) or "copy",
             _built(entry),
             entry.shape,
             entry.probe.lane_bits,
@@ -58,20 +63,45 @@ def design_diagram(network: Network, manifest: NetworkManifest) -> list[Line]:
         )
         for entry, inputs in zip(manifest.layers, manifest.layer_inputs, strict=True)
     )
-    return _lines([DiagramNode("input", "port", kind, beats, frame.shape, bits, clocks), *modules])
+    outputs = [
+        (port.name, port.prefix, len(network.inputs) + port.layer) for port in manifest.output_ports
+    ]
+    return _lines(_with_outputs(nodes, outputs))
 
 
 def network_diagram(network: Network) -> list[Line]:
     """A line per layer, for a network that has no design."""
-    labels = [("input", "port", "frame")]
+    labels = [(input.name, "port", "frame") for input in network.inputs]
+    sources = [*[()] * len(labels), *network.sources]
     labels += [(layer.name, _role(layer), _does(layer)) for layer in network.layers]
-    along = zip(labels, network.tensors, word_formats(network), [(), *network.sources], strict=True)
+    along = zip(labels, network.tensors, word_formats(network), sources, strict=True)
+    nodes = [
+        DiagramNode(*label, None, tensor.shape, format.bits, inputs=inputs)
+        for label, tensor, format, inputs in along
+    ]
+    given = enumerate(zip(network.outputs, network.output_sources, strict=True))
     return _lines(
-        [
-            DiagramNode(*label, None, tensor.shape, format.bits, inputs=inputs)
-            for label, tensor, format, inputs in along
-        ]
+        _with_outputs(nodes, [(out.title, f"output {n}", source) for n, (out, source) in given])
     )
+
+
+def _with_outputs(
+    nodes: list[DiagramNode], outputs: Sequence[tuple[str, str, int]]
+) -> list[DiagramNode]:
+    """Each of several outputs gets a line: its name, its port, and the node that gives it."""
+    return nodes + [
+        replace(
+            nodes[source],
+            name=name,
+            role="port",
+            does=port,
+            built="",
+            inputs=(source,),
+            fifo_depths=(),
+        )
+        for name, port, source in outputs
+        if len(outputs) > 1
+    ]
 
 
 def core_diagram(manifest: CoreManifest) -> list[Line]:

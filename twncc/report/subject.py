@@ -64,8 +64,14 @@ def _design(folder: Path, *, source: Path) -> Subject:
     else:
         copy = folder / manifest.network
         model = load_network(copy)
-        covered = {name for each in manifest.layers for name in (each.name, *each.covers)}
-        fits = covered <= {each.name for each in manifest.form_of(model).layers}
+        covered = {
+            name
+            for entry in manifest.layers
+            if entry.covers
+            for name in (entry.name, *entry.covers)
+        }
+        fits = covered <= {layer.name for layer in manifest.form_of(model).layers}
+        fits &= len(manifest.input_ports) == len(model.inputs)
         stale = source.is_file() and not holds_network(source, model)
     if not fits:
         raise TwnccError(f"{copy} does not fit the manifest; run `twncc gen` again")

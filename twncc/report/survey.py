@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from twncc.datasets.bundle import bundled
 from twncc.datasets.load import NAMES
 from twncc.datasets.scores import Scores
 from twncc.datasets.spec import IN_MEMORY, Data
@@ -38,7 +39,7 @@ class Survey:
 
 
 def survey(network: Network, data: Data, *, progress: Progress) -> Survey:
-    shape = network.input.shape
+    shape = network.input_shape
     dataset = dataset_for(network, data)
     split = dataset.test
     count = _affordable(network, len(split))
@@ -48,7 +49,7 @@ def survey(network: Network, data: Data, *, progress: Progress) -> Survey:
     def read(part: slice) -> Ints:
         frames = frames_for(split, shape, chosen[part])
         with within(split.source):
-            return unclipped_input(network.input, frames)
+            return bundled(list(map(unclipped_input, network.inputs, network.split_inputs(frames))))
 
     batches = _batches(network, read, count=count, progress=progress)
     values, outputs = measure(network, batches, keep=split.labels is not None)
@@ -72,10 +73,11 @@ def survey_as_simulated(
             log.warning(f"the data that sim used cannot be read: {error}")
     log.info("value ranges are measured on random frames; pass --data to use real ones")
     count = _affordable(network, _RANDOM_FRAMES)
-    lows, highs = network.input.format.bounds
-    noise = np.random.RandomState(0).randint(
-        lows, highs + 1, (count, *network.input.shape), np.int64
-    )
+    random, parts = np.random.RandomState(0), []
+    for input in network.inputs:
+        lows, highs = input.format.bounds
+        parts.append(random.randint(lows, highs + 1, (count, *input.shape), np.int64))
+    noise = bundled(parts)
     values, _ = measure(
         network, _batches(network, noise.__getitem__, count=count, progress=progress), keep=False
     )

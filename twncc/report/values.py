@@ -1,11 +1,11 @@
 """The values that a network's layers take on some frames, against their formats."""
 
-from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from twncc.datasets.bundle import bundled
 from twncc.fixed import Format, Interval, Ints
 from twncc.ir.graph import Input, Network
 from twncc.ir.layer import Layer, Saturating
@@ -62,9 +62,9 @@ class Values:
 
 def word_formats(network: Network) -> list[Format]:
     """A format for each of `network.tensors`: the chosen one, or the narrowest that is exact."""
-    formats = [network.input.format]
-    outputs = zip(network.layers, network.tensors[1:], value_ranges(network)[1:], strict=True)
-    for layer, tensor, ranges in outputs:
+    formats = [input.format for input in network.inputs]
+    spans = value_ranges(network)[len(formats) :]
+    for layer, tensor, ranges in zip(network.layers, network.layer_tensors, spans, strict=True):
         hull = Interval.hull(ranges)
         exact = Format(hull.bits, tensor.frac, hull.signed)
         formats.append(layer.format if isinstance(layer, Saturating) else exact)
@@ -82,16 +82,16 @@ def measure(
 ) -> tuple[list[Values], Ints]:
     """Run batches of unclipped inputs through `network`.
 
-    Returns a tally for the input and for each layer that makes new values, and with `keep`
+    Returns a tally for each input and for each layer that makes new values, and with `keep`
     the outputs.
     """
-    first, *formats = word_formats(network)
-    source = Values("input", "input", first)
+    formats = word_formats(network)
+    sources = [Values(input.name, "input", input.format) for input in network.inputs]
     tallies = {
         layer.name: Values(
             layer.name,
             layer.kind,
-            formats[number],
+            formats[network.result_of(number)],
             can_saturate=isinstance(layer, Saturating),
             rectified=_rectified(network, number),
         )
@@ -111,11 +111,13 @@ def measure(
 
     outputs = []
     for x in batches:
-        source.add(x)
-        last = deque([x.clip(*first.bounds)], maxlen=1)
-        last += network.walk([last[0]], step)
-        outputs.append(last[0] if keep else last[0][:0].copy())
-    return [source, *tallies.values()], np.concatenate(outputs)
+        inputs = []
+        for source, part in zip(sources, network.split_inputs(x), strict=True):
+            source.add(part)
+            inputs.append(part.clip(*source.format.bounds))
+        y = bundled(network.output_values(inputs, step))
+        outputs.append(y if keep else y[:0].copy())
+    return [*sources, *tallies.values()], np.concatenate(outputs)
 
 
 def _rectified(network: Network, number: int) -> bool:
@@ -125,8 +127,11 @@ def _rectified(network: Network, number: int) -> bool:
         return False
     ahead = [number]
     while ahead and layer.format.signed:
-        readers = {n: network.layers[n] for n in network.readers[ahead.pop() + 1]}
-        if not readers or not all(isinstance(each, Relu | MaxPool) for each in readers.values()):
+        tensor = network.result_of(ahead.pop())
+        readers = {n: network.layers[n] for n in network.readers[tensor]}
+        if tensor in network.output_sources or not all(
+            isinstance(each, Relu | MaxPool) for each in readers.values()
+        ):
             return False
         ahead += [n for n, each in readers.items() if isinstance(each, MaxPool)]
     return True
