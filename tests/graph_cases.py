@@ -9,7 +9,20 @@ import numpy as np
 
 from tests.networks import affine, conv, network, ternary
 from twncc.ir.graph import Network
-from twncc.ir.ops import Add, Concat, Conv, Dense, MaxPool, Multiply, Pad, Relu, SumPool
+from twncc.ir.ops import (
+    Add,
+    Concat,
+    Conv,
+    Dense,
+    DepthToSpace,
+    MaxPool,
+    Multiply,
+    Pad,
+    Relu,
+    Select,
+    SumPool,
+    Upsample,
+)
 
 
 class Case(NamedTuple):
@@ -239,4 +252,33 @@ MULTIPLIES = {
     ),
 }
 
-CASES = BRANCHES | GROUPS_AND_DILATION | AVERAGES | MULTIPLIES
+GROWTH = {
+    "upsampling to the nearest": Case(
+        network([2, 1, 1], Upsample("up", (3, 2))), [-16, 15], [-16] * 6 + [15] * 6
+    ),
+    "linear upsampling repeats the edges": Case(
+        network([3, 1], Upsample("up", (2,), "linear")), [-16, 15, 1], [-64, -33, 29, 46, 18, 4]
+    ),
+    "upsampling with aligned corners": Case(
+        network([3, 1], Upsample("up", (2,), "linear", "align_corners")),
+        [-16, 15, 1],
+        [-80, -18, 44, 61, 33, 5],
+    ),
+    "a skip around a pool and an upsampling": Case(
+        network(
+            [4, 4, 1],
+            MaxPool("pool", (2, 2), (2, 2)),
+            Upsample("up", (2, 2)),
+            Add("add", inputs=("input", "up")),
+        ),
+        list(range(16)),
+        [5, 6, 9, 10, 9, 10, 13, 14, 21, 22, 25, 26, 25, 26, 29, 30],
+    ),
+    "depth to space, of shuffled channels": Case(
+        network([1, 2, 4], Select("select", (3, 0, 1, 2)), DepthToSpace("up", (2, 2))),
+        [1, 2, 3, 4, 5, 6, 7, 8],
+        [4, 1, 8, 5, 2, 3, 6, 7],
+    ),
+}
+
+CASES = BRANCHES | GROUPS_AND_DILATION | AVERAGES | MULTIPLIES | GROWTH

@@ -7,7 +7,7 @@ import pytest
 
 import twncc
 from tests import reference
-from tests.graph_cases import CASES
+from tests.graph_cases import CASES, GROWTH
 from tests.networks import affine, conv, network, random_network
 from tests.random_graphs import random_graph
 from tests.random_streams import naive_answers, random_signal, random_stream
@@ -60,7 +60,9 @@ def test_every_kind_of_layer(tmp_path, format):
     check(tmp_path, load_network(FIXTURES / format / "network"))
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if "halves" in name or "pad" in name])
+@pytest.mark.parametrize(
+    "name", [*GROWTH, *(name for name in CASES if "halves" in name or "pad" in name)]
+)
 def test_hard_cases(tmp_path, name):
     net, x, y = CASES[name]
     assert outputs(build(tmp_path, net), x) == [y]
