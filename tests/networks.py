@@ -88,8 +88,9 @@ def random_options(seed, net):
     options = {"serial": serial, "input_interval": interval if serial else 1}
     if options["serial"] and rng.random() < 0.4:
         options["bw"] = int(rng.integers(1, 6))
-    if len(net.input.shape) > 1 and rng.random() < 0.35:
-        width = net.input.shape[-2]
+    shape = max(net.input_tensors, key=lambda tensor: tensor.positions).shape
+    if len(shape) > 1 and rng.random() < 0.35:
+        width = shape[-2]
         options["parallel_inputs"] = int(rng.choice([n for n in range(1, 17) if width % n == 0]))
     return options
 

@@ -9,7 +9,7 @@ from tests.cells import random_cell
 from tests.networks import random_affine, random_format, random_options, random_table
 from twncc.emit.vectors import network_frames
 from twncc.fixed import Format, Interval
-from twncc.ir.graph import Input, Network
+from twncc.ir.graph import Input, Network, Output
 from twncc.ir.model import evaluate, value_ranges
 from twncc.ir.ops import (
     Add,
@@ -58,15 +58,48 @@ def random_graph(seed, *, cells=False):
             return drawing.net
 
 
+def with_more_ports(seed, net):
+    """`net` with up to two more inputs, joined to it or not, and up to three more outputs.
+
+    An output may be a layer that others read, or that another output gives.
+    """
+    rng = np.random.default_rng([seed, 4])
+    shapes = [_frame(rng, large=False) for _ in range(rng.choice([0, 1, 1, 2]))]
+    shapes = [net.input.shape if rng.random() < 0.3 else shape for shape in shapes]
+    more = [
+        Input(shape, random_format(rng, most=8, channels=shape[-1]), name=f"more{n}")
+        for n, shape in enumerate(shapes)
+    ]
+    drawing = Drawing(rng, net.input, large=net.input_tensor.positions >= 100)
+    first = replace(net.layers[0], inputs=net.layers[0].inputs or ("input",))
+    drawing.net = Network(net.name, (net.input, *more), (first, *net.layers[1:]))
+    ends = [len(drawing.net.names) - 1]
+    for side in range(1, 1 + len(more)):
+        shape = drawing.net.tensors[ends[0]].shape
+        if len(shape) not in (1, len(shapes[side - 1])) or rng.random() < 0.2:
+            ends.append(drawing.step(side))
+        else:
+            side = drawing.fit(drawing.step(side) if rng.random() < 0.5 else side, shape)
+            ends[0] = drawing.append(
+                drawing.pick([Add, Concat])(""), *rng.permutation([ends[0], side])
+            )
+    for _ in range(drawing.count(not more, 3 - len(more))):
+        source = drawing.count(0, len(drawing.net.names) - 1)
+        ends.append(drawing.step(source) if source <= len(more) or rng.random() < 0.4 else source)
+    outputs = [Output(drawing.net.names[end], f"out{n}") for n, end in enumerate(ends)]
+    return replace(drawing.net, named_outputs=tuple(outputs[n] for n in rng.permutation(len(ends))))
+
+
 def random_graph_options(seed, net):
     """Options for `gen`. Some name a family and a clock, and some leave the rest to a rate."""
     rng = np.random.default_rng([seed, 3])
     options = random_options(seed, net)
+    largest = max(net.input_tensors, key=lambda tensor: tensor.positions)
     if rng.random() < 0.3:
         target = str(rng.choice(["generic", "xilinx", "ecp5", "ice40"]))
         options |= {"target": target, "clock": int(rng.choice([12, 50, 100]))}
-        if rng.random() < 0.5 and net.input_tensor.positions < 100:
-            cycles = net.input_tensor.positions * rng.choice([3, 8, 20]) + 100
+        if rng.random() < 0.5 and largest.positions < 100:
+            cycles = largest.positions * rng.choice([3, 8, 20]) + 100
             options = {key: options[key] for key in ("target", "clock")}
             options["fps"] = options["clock"] * 1e6 / float(cycles)
     if any(isinstance(layer, Recurrent) for layer in net.layers):
@@ -76,7 +109,7 @@ def random_graph_options(seed, net):
             options["fps"] = 1 / (1 / options["fps"] + clocks / options["clock"] / 1e6)
         elif options.pop("input_interval") > 1:
             options["input_interval"] = (
-                clocks * options.get("parallel_inputs", 1) // net.input.shape[0]
+                clocks * options.get("parallel_inputs", 1) // largest.positions
             )
     return options
 
@@ -260,11 +293,11 @@ class Drawing:
 
     def append(self, layer, *sources):
         net = self.net
-        names = ["input", *(each.name for each in net.layers)]
-        inputs = () if sources == (len(net.layers),) else tuple(names[n] for n in sources)
+        latest = len(net.names) - 1
+        inputs = () if sources == (latest,) else tuple(net.names[n] for n in sources)
         layer = replace(layer, name=f"{layer.kind}{len(net.layers)}", inputs=inputs)
         self.net = Network(net.name, net.inputs, (*net.layers, layer))
-        return len(self.net.layers)
+        return latest + 1
 
     def pick(self, choices):
         return choices[self.rng.integers(len(choices))]

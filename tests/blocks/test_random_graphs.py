@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from tests.random_graphs import random_graph, random_graph_options
+from tests.random_graphs import random_graph, random_graph_options, with_more_ports
 from tests.verilog_bench import check_in_bench
 from twncc import TwnccError
 from twncc.schedule import handshakes
@@ -24,6 +24,7 @@ def test_verilog_equals_the_model(seed, tmp_path, monkeypatch):
         # Time it as a camera's frame is timed: with jumps over rows that repeat.
         monkeypatch.setattr(handshakes, "_LEAST_BAND", 1)
     net = random_graph(seed, cells=True)
+    net = with_more_ports(seed, net) if seed % 4 == 3 else net
     options = random_graph_options(seed, net)
     try:
         check_in_bench(net, tmp_path, **options)
