@@ -45,3 +45,10 @@ def test_a_rare_class_is_not_given_up_for_fewer_bits():
     labels = (np.arange(4000) < 20).astype(int)
     scores = np.where(labels, 1.0, -10.0)[:, None]
     assert judge(scores, labels).risk(np.where(scores > 0, -1.0, scores)) > 1
+
+
+@pytest.mark.parametrize(("frames", "safe"), [(100, False), (1000, True)])
+def test_a_few_clear_frames_do_not_excuse_rough_scores(frames, safe):
+    scores, labels = SCORES[:frames], LABELS[:frames]
+    rough = scores + np.random.default_rng(0).normal(0, 0.1, scores.shape)
+    assert (judge(scores, labels).risk(rough) <= 1) == safe

@@ -24,6 +24,8 @@ _NEW_SPREAD = 1.75
 _FLOAT_ERROR = 1e-6
 _CLOSEST_FRAMES = 5
 _FRAMES_TO_SHOW_A_CLASS = 5
+# The rule of three: fewer frames may all keep their class, though over 1% of new ones would not.
+_FRAMES_TO_SHOW_THE_BOUND = round(3 / ACCURACY_BOUND)
 # A channel that hardly varies is measured against this share of the others' spread.
 _LEAST_SPREAD = 0.01
 
@@ -109,8 +111,10 @@ class Judge:
             return values
         counts = np.bincount(self.answers, minlength=max(_score_rows(self.expected).shape[1], 2))
         classes = self._class_risk(outputs, self._truth)
-        # Frames that hardly show a class cannot vouch for it.
-        return classes if counts.min() >= _FRAMES_TO_SHOW_A_CLASS else max(classes, values)
+        # Few frames cannot vouch for the classes, so the scores themselves must then be kept.
+        if counts.min() < _FRAMES_TO_SHOW_A_CLASS or counts.sum() < _FRAMES_TO_SHOW_THE_BOUND:
+            return max(classes, values)
+        return classes
 
     @cached_property
     def _truth(self) -> Ints | None:
