@@ -24,7 +24,7 @@ def cell(kind, units, *, seed=0, name="cell", peak=1, **keys):
     if kind == "gru" and keys.get("reset_after", True):
         usual["bias"] = rng.normal(0, 1, units)
     if kind == "lstm":
-        usual["memory_bits"] = 7
+        usual["memory_limit"] = float(rng.choice([1.25, 2, 8]))
     return KINDS[kind](name, weights, **usual | keys)
 
 

@@ -214,7 +214,7 @@ def _recurrent(layer, x):
     low = 0 if not out.signed else -high if out.narrow else -high - 1
     gains = [round(Fraction(v) * two**c) for v in np.resize(layer.gain, units * gates).tolist()]
     biases = [round(Fraction(v) * two**x.frac) for v in np.resize(layer.bias, units).tolist()]
-    columns, top = layer.weights.T.tolist(), 2 ** (layer.memory_bits - 1)
+    columns = layer.weights.T.tolist()
 
     def over(value, bits):
         return floor(value / two**bits + _HALF)
@@ -242,6 +242,7 @@ def _recurrent(layer, x):
         if layer.kind == "rnn":
             h = list(map(activate, both))
         elif layer.kind == "lstm":
+            top = round(Fraction(layer.memory_limit) * two**out.frac)
             for u in range(units):
                 i, f, n, o = both[4 * u : 4 * u + 4]
                 total = over(gate(f) * memory[u], g) + over(gate(i) * activate(n), g)

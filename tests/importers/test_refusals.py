@@ -27,11 +27,11 @@ def assert_names(message, *parts):
 @pytest.mark.parametrize("name", SAVED)
 def test_two_inputs_two_outputs_and_two_lstms(name, tmp_path):
     starts = [keras.Input((4, 2), name=side) for side in ("left", "right")]
-    ends = [layers.LSTM(3, name=f"{start.name}_memory")(start) for start in starts]
+    ends = [layers.RNN(layers.LSTMCell(3), name=f"{start.name}_memory")(start) for start in starts]
     joined = layers.Dense(2, name="joined")(layers.Concatenate()(ends))
     message = refusal(keras.Model(starts, [joined, ends[0]]), tmp_path, name)
     assert_names(message, "inputs 'left' and 'right'", "outputs 'joined' and 'left_memory'")
-    assert_names(message, "'left_memory' (LSTM), layer 'right_memory' (LSTM)", "dilated")
+    assert_names(message, "'left_memory' (RNN), layer 'right_memory' (RNN)", "a plain GRU")
     assert len(message.splitlines()) == 3
 
 
@@ -48,9 +48,9 @@ def test_unknown_layers_and_bad_options_on_both_sides_of_them(name, tmp_path):
 
 @pytest.mark.parametrize("name", SAVED)
 def test_an_open_size_and_an_unknown_layer(name, tmp_path):
-    model = keras.Sequential([keras.Input((None, 2)), layers.Conv1D(2, 3), layers.LSTM(2)])
+    model = keras.Sequential([keras.Input((None, 2)), layers.Conv1D(2, 3), layers.Masking()])
     message = refusal(model, tmp_path, name)
-    assert_names(message, "--input-shape", "(LSTM)")
+    assert_names(message, "--input-shape", "(Masking)")
     assert "Conv1D" not in message
 
 
@@ -69,6 +69,6 @@ def test_every_cause_in_an_onnx_file(tmp_path):
 
 def test_the_moves_around_an_onnx_lstm_are_no_second_cause(tmp_path):
     g = Graph(4, 2).then("Transpose", perm=[1, 0, 2])
-    g.then("LSTM", np.ones((1, 12, 2)), np.ones((1, 12, 3)), hidden_size=3, name="memory")
+    g.then("LSTM", np.ones((1, 12, 2)), np.ones((1, 12, 3)), hidden_size=3, clip=1.0, name="memory")
     g.then("Squeeze", [1]).then("Transpose", perm=[1, 0, 2]).then("Relu")
     assert len(refusal(g.save(tmp_path), tmp_path).splitlines()) == 1

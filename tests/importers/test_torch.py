@@ -53,3 +53,23 @@ def test_brevitas_keeps_its_quantisers(tmp_path):
     result = twncc.import_model(module, tmp_path, data={"x": x.numpy()})
     assert [layer.weights for layer in result.layers if layer.weights] == ["ternary", "integer"]
     assert result.error < 0.01
+
+
+@pytest.mark.parametrize(("kind", "first"), [("GRU", True), ("LSTM", False), ("RNN", False)])
+def test_recurrent_layers_with_the_batch_first_or_second(kind, first, tmp_path):
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.cell = getattr(nn, kind)(3, 4, num_layers=2, batch_first=first)
+            self.dense = nn.Linear(4, 2)
+
+        def forward(self, x):
+            y, _ = self.cell(x)
+            return self.dense(y[:, -1] if first else y[-1])
+
+    torch.manual_seed(0)
+    module, x = Net(), torch.randn(20, 5, 3)
+    data = {"x_train": x.numpy(), "x_test": x.numpy()}
+    twncc.import_model(module, tmp_path, data=data, weight_bits=12, act_bits=12)
+    result, expected = twncc.run(tmp_path, data), module(x if first else x.transpose(0, 1))
+    np.testing.assert_allclose(np.ldexp(result.output, -result.frac), expected.detach(), atol=0.003)

@@ -13,6 +13,7 @@ from twncc import limits
 from twncc.errors import TwnccError
 from twncc.fixed import Reals
 from twncc.importers import arrangement
+from twncc.importers.last_step import with_last_steps
 from twncc.importers.source import Outline, SourceLayer
 from twncc.importers.values import SourceValue, is_counted
 from twncc.ir.frame_layout import FrameLayout
@@ -274,7 +275,7 @@ class GraphBuilder:
         )
         start = self.input.layout
         layout = FrameLayout(start.source_shape, start.transposes, start.shape)
-        graph, steps = Graph(layers, {INPUT: start.shape}), tuple(self._steps)
+        graph, steps = with_last_steps(Graph(layers, {INPUT: start.shape}), self._steps)
         ends = output, last, argmax is not None
         return Outline(self._name, graph, steps, layout, start.channels_first, *ends)
 

@@ -96,9 +96,14 @@ def _layer(entry: Entry) -> Iterator[str]:
         for key in options.keys() & keys if stem in kind else ():
             del options[key]
             yield f"the {keys[0]} setting of {kind}"
-    if options.get("activation") == "hard_sigmoid" and not kind.startswith("Q"):
-        options["activation"] = keras_2_hard_sigmoid.__name__
-        yield "Keras 2's hard_sigmoid"
+    for key in ("activation", "recurrent_activation"):
+        if options.get(key) == "hard_sigmoid" and not kind.startswith("Q"):
+            options[key] = keras_2_hard_sigmoid.__name__
+            yield "Keras 2's hard_sigmoid"
+    if kind == "GRU":  # Files older than this setting reset first.
+        options.setdefault("reset_after", False)
+    if kind == "TimeDistributed":
+        yield from _layer(options["layer"])
     if kind.endswith("OpLambda") and (operation := _FUNCTIONS.get(options["function"])):
         # TensorFlow's argmax runs along axis 0 unless its call says otherwise.
         axis = {"axis": _call(entry["inbound_nodes"][0])[-1].get("axis", 0)}

@@ -55,7 +55,7 @@ def activate(activation: Any, name: str, x: SourceValue, builder: GraphBuilder) 
         return _prelu(as_reals(activation.alpha), name, x, builder)
     if type(activation) in ACTIVATION_LAYERS:
         return builder.apply(_of_layer(activation, name), x)
-    kind = _name_of(activation)
+    kind = name_of(activation)
     if kind in _SOFTMAXES:
         return x.with_softmax(_SOFTMAXES[kind], [len(x.shape) - 1])
     if kind == "linear":
@@ -90,7 +90,7 @@ def _tabulated(function: Any, name: str) -> Function:
     return Function(name, lambda x: as_reals(function(x.astype(np.float32))))
 
 
-def _name_of(function: Any) -> str:
+def name_of(function: Any) -> str:
     if function is keras_2_hard_sigmoid:
         return "keras_2_hard_sigmoid"
     for name in ACTIVATIONS:

@@ -28,13 +28,14 @@ from twncc.importers.keras_graph import (
     operation_error,
     subclass_error,
 )
-from twncc.importers.keras_layers import LAYERS
+from twncc.importers.keras_layers import LAYERS, STEPWISE
+from twncc.importers.keras_recurrent import CELLS, wrapper_error
 from twncc.importers.refusals import Refusals, unsupported
 from twncc.ir.check import within
 
 # These matter only to training. A saved kernel already includes its LoRA update.
 _IGNORED = ("_initializer", "_regularizer", "_constraint", "_range", "lora_rank", "lora_alpha")
-_KERNEL_INITIALIZERS = ("kernel", "depthwise", "pointwise")
+_KERNEL_INITIALIZERS = ("kernel", "depthwise", "pointwise", "recurrent")
 _FLOATS = ("float16", "float32", "float64", "bfloat16", "mixed_float16", "mixed_bfloat16")
 _PACKAGES = ("keras", "tf_keras", "tensorflow", "twncc", "qkeras")
 
@@ -155,6 +156,15 @@ def _layer(entry: Entry, allowed: tuple[Any, ...] = (*LAYERS, keras.layers.Input
             own[key] = qkeras_quantizers.parse(each) if (each := options.pop(key)) else None
     if activation is not None:
         own["activation"] = _activation(activation)
+    if kind is keras.layers.TimeDistributed:
+        inner = options.pop("layer")
+        if inner["class_name"].rpartition(">")[2] not in (step.__name__ for step in STEPWISE):
+            raise wrapper_error(inner["class_name"])
+        own["layer"] = _layer(inner, STEPWISE)
+    if options.pop("time_major", False):
+        raise TwnccError("it is time_major; the batch must be the first axis")
+    if gate := options.pop("recurrent_activation", None):
+        own["recurrent_activation"] = _activation(gate)
     options = {key: _plain(value, key=key) for key, value in options.items()}
     for key in ("units", "filters", "depth_multiplier"):
         limits.check(options.get(key) or 0, limits.CHANNELS, what=f"its {key}")
@@ -172,6 +182,8 @@ def _layer(entry: Entry, allowed: tuple[Any, ...] = (*LAYERS, keras.layers.Input
 
 def _has_kernel(kind: Any, stem: str) -> bool:
     name = kind.__name__
+    if kind in CELLS:
+        return stem in ("kernel", "recurrent")
     if "Separable" in name or "Depthwise" in name:
         return stem == "depthwise" or (stem == "pointwise" and "Separable" in name)
     return stem == "kernel" and ("Conv" in name or "Dense" in name)

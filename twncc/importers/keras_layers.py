@@ -11,7 +11,7 @@ from keras import layers
 from twncc.errors import TwnccError
 from twncc.fixed import Reals
 from twncc.importers import keras_graph as operations
-from twncc.importers import keras_growing, qkeras_layers
+from twncc.importers import keras_growing, keras_recurrent, qkeras_layers
 from twncc.importers.builder import GraphBuilder, PoolKind
 from twncc.importers.keras_activations import ACTIVATION_LAYERS, activate
 from twncc.importers.refusals import unsupported
@@ -45,9 +45,12 @@ _PASSIVE = (
     layers.RandomBrightness, layers.RandomContrast, layers.RandomFlip, layers.RandomRotation,
     layers.RandomTranslation, layers.RandomZoom,
 )  # fmt: skip
+# What a TimeDistributed may hold.
+STEPWISE = (*_DENSE, *ACTIVATION_LAYERS, layers.Dropout, layers.Flatten)
 LAYERS = (
     *_PRODUCTS, *_MAXIMA, *_AVERAGES, *_PADS, *_CROPS, *_JOINS, *_SCALES, *_MOVES, *_PASSIVE,
-    *ACTIVATION_LAYERS, *keras_growing.LAYERS, *qkeras_layers.STAND_INS,
+    *ACTIVATION_LAYERS, *keras_growing.LAYERS, *keras_recurrent.CELLS, *qkeras_layers.STAND_INS,
+    layers.TimeDistributed,
 )  # fmt: skip
 
 
@@ -74,8 +77,12 @@ def convert(
     x, *others = (
         each for each in (*arguments, *options.values()) if each not in (None, False, True)
     )
+    if type(layer) in keras_recurrent.CELLS:
+        return keras_recurrent.convert(layer, [x, *others], builder)
     if others:
         raise TwnccError("a mask is not supported")
+    if isinstance(layer, layers.TimeDistributed):
+        return _each_step(layer.layer, x, builder)
     name, first = layer.name, getattr(layer, "data_format", None) == "channels_first"
     if isinstance(layer, _JOINS):
         return _join(layer, _tensors(x), builder)
@@ -108,6 +115,18 @@ def convert(
             x.settle(channels_first=True)
         return (x.move_axis(0, -1) if first else x).reshape((-1,))
     return x
+
+
+def _each_step(layer: Any, x: SourceValue, builder: GraphBuilder) -> SourceValue:
+    if (
+        type(layer) not in STEPWISE
+        or getattr(layer, "axis", -1) != -1
+        or type(layer) is layers.PReLU
+    ):
+        raise keras_recurrent.wrapper_error(type(layer).__name__)
+    if isinstance(layer, layers.Flatten):
+        return x.reshape((x.shape[0], -1))
+    return convert(layer, [x], {}, builder)
 
 
 def _product(

@@ -18,7 +18,15 @@ from twncc.importers.qkeras_layers import STAND_INS, Quantized
 from twncc.importers.refusals import Refusals
 
 # In the order in which a layer makes them.
-_VARIABLES = ("depthwise_kernel", "pointwise_kernel", "kernel", "bias", "gamma", "beta")
+_VARIABLES = (
+    "depthwise_kernel",
+    "pointwise_kernel",
+    "kernel",
+    "recurrent_kernel",
+    "bias",
+    "gamma",
+    "beta",
+)
 _STATISTICS = ("moving_mean", "moving_variance", "mean", "variance", "count", "iteration")
 
 

@@ -1,5 +1,6 @@
 """Loading an ONNX file: its graph, its one input and its constants."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -12,6 +13,7 @@ from twncc import limits
 from twncc.datasets.split import Array
 from twncc.errors import TwnccError
 from twncc.importers.functions import SOFTMAXES
+from twncc.importers.onnx_cells import CELL_KINDS, is_time_major, plain_cells
 from twncc.importers.open_shape import FrameSize
 from twncc.importers.refusals import Refusals
 
@@ -25,6 +27,9 @@ _LARGEST_BATCH = 16
 class OnnxFile:
     """`model` has only the nodes that lead to an output. `example` is a batch of zeros.
 
+    `nodes` are the model's, with recurrent layers in one form. They take the batch first, even if
+    the model's input is `time_major`: steps, batch and features.
+
     A file that will be refused may have `other_inputs`, and its example may be empty.
 
     `shortened` says that the output is a softmax, which the file went on to quantise. If the file
@@ -32,6 +37,8 @@ class OnnxFile:
     """
 
     model: onnx.ModelProto
+    nodes: tuple[onnx.NodeProto, ...]
+    time_major: bool
     opset: int
     constants: dict[str, Array]
     input: str
@@ -65,10 +72,22 @@ def load_onnx(path: Path, size: FrameSize, refusals: Refusals) -> OnnxFile:
     argmax = _end_before_argmax(graph)
     shortened = _end_at_softmax(graph)
     _name_and_prune(graph)
-    batch, example = _example(inputs[0], size, refusals)
+    nodes = plain_cells(graph.node, constants, {end.name for end in graph.output}, refusals)
+    if time_major := is_time_major(nodes, names[0]):
+        nodes = _from_batch_first(nodes, names[0])
+    recurrent = any(node.op_type in CELL_KINDS for node in nodes)
+    batch, example = _example(inputs[0], size, refusals, time_major=time_major, whole=recurrent)
     opset = min(versions[0], _NEWEST_OPSET)
     ends = names[0], tuple(names[1:]), graph.output[0].name
-    return OnnxFile(model, opset, constants, *ends, example, batch, shortened, argmax)
+    read = model, tuple(nodes), time_major, opset, constants
+    return OnnxFile(*read, *ends, example, batch, shortened, argmax)
+
+
+def _from_batch_first(nodes: list[onnx.NodeProto], input: str) -> list[onnx.NodeProto]:
+    turned, nodes = f"{input}\0time_major", deepcopy(nodes)
+    for node in nodes:
+        node.input[:] = [turned if name == input else name for name in node.input]
+    return [onnx.helper.make_node("Transpose", [input], [turned], input, perm=[1, 0, 2]), *nodes]
 
 
 def _end_before_argmax(graph: onnx.GraphProto) -> int | None:
@@ -133,10 +152,21 @@ def _load_external(tensor: onnx.TensorProto, model: Path) -> None:
     del tensor.external_data[:]
 
 
-def _example(input: onnx.ValueInfoProto, size: FrameSize, refusals: Refusals) -> tuple[int, Array]:
-    """The batch that the model was exported for, and zeros for the one that it is run on."""
+def _example(
+    input: onnx.ValueInfoProto,
+    size: FrameSize,
+    refusals: Refusals,
+    *,
+    time_major: bool,
+    whole: bool,
+) -> tuple[int, Array]:
+    """The batch that the model was exported for, and zeros for the one that it is run on.
+
+    A recurrent model needs the `whole` batch, whose size is written into its initial states.
+    """
     kind = input.type.tensor_type
-    batch, *sizes = [n if (n := each.dim_value) > 0 else None for each in kind.shape.dim] or [None]
+    declared = [n if (n := each.dim_value) > 0 else None for each in kind.shape.dim] or [None]
+    batch, *sizes = [*declared[1::-1], *declared[2:]] if time_major else declared
     shape = [batch := batch or 1]
     with refusals.noting():
         if not sizes:
@@ -145,5 +175,7 @@ def _example(input: onnx.ValueInfoProto, size: FrameSize, refusals: Refusals) ->
     if len(shape) == 1:
         return 1, np.zeros(0)
     limits.check(prod(shape[1:]), limits.FRAME_VALUES, what="the number of values in a frame")
-    shape[0] = batch if batch <= _LARGEST_BATCH and prod(shape) <= limits.FRAME_VALUES else 1
+    shape[0] = (
+        batch if (whole or batch <= _LARGEST_BATCH) and prod(shape) <= limits.FRAME_VALUES else 1
+    )
     return batch, np.zeros(shape, onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))

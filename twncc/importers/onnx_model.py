@@ -13,10 +13,12 @@ from twncc.errors import TwnccError
 from twncc.importers import onnx_growing, onnx_quantizers, onnx_windows
 from twncc.importers.builder import GraphBuilder
 from twncc.importers.functions import FUNCTIONS, SOFTMAXES
+from twncc.importers.onnx_cells import CELL_KINDS
 from twncc.importers.onnx_channels_last import is_channels_last
 from twncc.importers.onnx_file import OnnxFile, load_onnx
 from twncc.importers.onnx_nodes import QUANTIZERS, OnnxNode, read_nodes, trace_nodes, whole_model
 from twncc.importers.onnx_quantizers import QuantizedValue
+from twncc.importers.onnx_recurrent import Rearranged, StepReader
 from twncc.importers.open_shape import FrameSize
 from twncc.importers.refusals import Refusals
 from twncc.importers.source import Outline, SourceModel
@@ -32,7 +34,7 @@ _REORDERS = tuple(kind for kind in _MOVES if kind not in ("Cast", "Dropout"))
 _SUPPORTED = {
     *_JOINS, *_SCALES, *_MOVES, *QUANTIZERS, *FUNCTIONS, *SOFTMAXES, *onnx_windows.KINDS,
     *onnx_growing.KINDS, "Clip", "DequantizeLinear", "LeakyRelu", "PRelu", "QuantizeLinear", "Relu",
-    "Split",
+    "Split", *CELL_KINDS,
 }  # fmt: skip
 
 
@@ -40,17 +42,18 @@ def read_onnx(path: Path, size: FrameSize) -> SourceModel:
     refusals = Refusals()
     file = load_onnx(path, size, refusals)
     nodes = read_nodes(file, refusals, supported=_SUPPORTED)
-    outline = _outline(nodes, file, refusals, name=path.stem)
+    outline, steps = _outline(nodes, file, refusals, name=path.stem)
     qonnx = any(proto.op_type in QUANTIZERS for proto in file.model.graph.node)
     whole = None if qonnx else whole_model(file)
 
     def in_batches(run: Callable[[Array], Mapping[str, Array]], x: Array) -> dict[str, Array]:
         batches = np.resize(x, (-(-len(x) // len(file.example)), *file.example.shape))
-        parts = list(map(run, batches))
+        parts = [steps.batch_first(run(batch)) for batch in batches]
         return {key: np.concatenate([each[key] for each in parts])[: len(x)] for key in parts[0]}
 
     def output(batch: Array) -> dict[str, Array]:
-        return {"": whole(batch) if whole else trace_nodes(nodes, file, batch)[file.output]}
+        y = whole(batch) if whole else trace_nodes(nodes, file, batch)[file.output]
+        return {file.output: y}
 
     caveat = None
     if len(file.example) != file.exported_batch:
@@ -63,7 +66,7 @@ def read_onnx(path: Path, size: FrameSize) -> SourceModel:
         caveat = "it ran without the rounding of its final softmax"
     return SourceModel(
         outline,
-        run=lambda x: in_batches(output, x)[""],
+        run=lambda x: in_batches(output, x)[file.output],
         trace=partial(in_batches, partial(trace_nodes, nodes, file)),
         framework="ONNX Runtime" + " with qonnx" * qonnx,
         dtype=file.example.dtype,
@@ -73,32 +76,37 @@ def read_onnx(path: Path, size: FrameSize) -> SourceModel:
 
 def _outline(
     nodes: Sequence[OnnxNode], file: OnnxFile, refusals: Refusals, *, name: str
-) -> Outline:
+) -> tuple[Outline, StepReader]:
     batch, *shape = file.example.shape
     # Converters from TensorFlow keep its layout, which shows in an image's few channels.
     first = len(shape) == 3 and not shape[-1] <= 4 < shape[0]
     builder = GraphBuilder(name, shape, channels_first=first)
-    values: dict[str, SourceValue | QuantizedValue] = {
+    steps = StepReader(nodes, builder, partial(_convert, opset=file.opset), batch=batch)
+    values: dict[str, SourceValue | QuantizedValue | Rearranged] = {
         file.input: builder.integers(file.example.dtype)
     }
     readers = defaultdict(list)
     for node in nodes:
         for index in node.carriers:
             readers[node.inputs[index]].append(node)
-    # A recurrent node has its batch second, so moves around a refused node are no second cause.
-    incomplete = bool(refusals)
     for node in nodes:
         last = _partner(node, readers[node.output]) or node
         shapes = {node.inputs[n]: np.shape(node.operands[n]) for n in node.carriers}  # type: ignore[arg-type]
         batched = [len(s) > 1 and s[0] == batch for s in (last.shape, *shapes.values())]
-        if node.output in values or (incomplete and (node.kind in _REORDERS or not all(batched))):
+        # A recurrent node has its batch second, so moves around a refused node are no second cause.
+        moves = node.kind in _REORDERS or steps.moves(node)
+        if node.output in values or (refusals and (moves or not all(batched))):
             continue
         # After a refusal the later nodes are still read, so that one message lists them all.
         for tensor in shapes.keys() - values.keys():
             values[tensor] = SourceValue.of("", shapes[tensor][1:], settled=False)
-        given = [values[node.inputs[index]] for index in node.carriers]
+        taken = [values[node.inputs[index]] for index in node.carriers]
         values[last.output] = SourceValue.of("", last.shape[1:] or [1], settled=False)
         with refusals.noting(str(node)):
+            if followed := steps.follow(node, taken):
+                values[node.output] = followed
+                continue
+            given = list(map(steps.value, taken))
             if not batched[0]:
                 raise TwnccError("it changes the batch axis")
             if node.kind == "QuantizeLinear" or isinstance(given[0], QuantizedValue):
@@ -114,7 +122,8 @@ def _outline(
                 y = replace(y, softmax=None) if refusals else y
             values[last.output] = y
     refusals.check()
-    return builder.finish(_values([values[file.output]])[0], argmax=file.argmax)
+    (output,) = _values([steps.output(values[file.output])])
+    return builder.finish(output, argmax=steps.output_axis(file.output, file.argmax)), steps
 
 
 def _on_levels(

@@ -82,7 +82,7 @@ def read_nodes(file: OnnxFile, refusals: Refusals, *, supported: Collection[str]
     if not file.example.size:
         refusals.check()
     reader = _Reader(file, varying)
-    for number, proto in enumerate(file.model.graph.node):
+    for number, proto in enumerate(file.nodes):
         if refusals:
             reader.stand_in(proto.input)
         if number in refused or (refusals and reader.lacking(proto)):
@@ -153,8 +153,7 @@ class _Reader:
         if len(sizes) and (len(sizes), sizes.sum()) != (count, size):
             raise TwnccError(f"it cannot cut {size} into {count} parts of {sizes.tolist()}")
         ends = np.cumsum([0, *sizes] if len(sizes) else [0, *[-(-size // count)] * count]).tolist()
-        graph = self._file.model.graph
-        read = {self._file.output, *(name for node in graph.node for name in node.input)}
+        read = {self._file.output, *(name for node in self._file.nodes for name in node.input)}
         for number, output in enumerate(proto.output):
             if output not in read:
                 continue
@@ -202,12 +201,16 @@ def trace_nodes(nodes: Sequence[OnnxNode], file: OnnxFile, batch: Array) -> dict
 
 def whole_model(file: OnnxFile) -> Callable[[Array], Array] | None:
     """The file in ONNX Runtime, as it is, or None where the runtime will not take it."""
+
+    def feed(batch: Array) -> dict[str, Array]:
+        return {file.input: batch.swapaxes(0, 1) if file.time_major else batch}
+
     try:
         session = _open(file.model)
-        session.run(None, {file.input: file.example})
+        session.run(None, feed(file.example))
     except Exception:  # The runtime's errors share no other base.
         return None
-    return lambda batch: np.asarray(_attempt(session.run, None, {file.input: batch})[0])
+    return lambda batch: np.asarray(_attempt(session.run, None, feed(batch))[0])
 
 
 def _varying(
@@ -215,7 +218,7 @@ def _varying(
 ) -> tuple[set[str], set[int]]:
     """The tensors that depend on the frames, and the numbers of the nodes that may not run."""
     varying, refused = {file.input, *file.other_inputs}, set()
-    for number, proto in enumerate(file.model.graph.node):
+    for number, proto in enumerate(file.nodes):
         kind = proto.op_type
         if carries := kind != "Shape" and not varying.isdisjoint(proto.input):
             varying.update(filter(None, proto.output))

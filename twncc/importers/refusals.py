@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from twncc.errors import TwnccError
 
+ONE_WAY = "a recurrent layer must run forwards only, since the hardware sees each step once"
 _NAMED = 20
 
 
@@ -59,7 +60,8 @@ class Refusals:
 
 def unsupported(noun: str, kind: str) -> TwnccError:
     """The error for a layer, a node or an operator of a `kind` that is not read."""
-    ways = (way for stems, way in _WAYS_ROUND.items() if any(map(kind.startswith, stems.split())))
+    name = kind.removeprefix("custom '")
+    ways = (way for stems, way in _WAYS_ROUND.items() if any(map(name.startswith, stems.split())))
     way = next(ways, None)
     return TwnccError(f"this kind of {noun} is not supported" + (f"; {way}" if way else ""))
 
@@ -67,14 +69,16 @@ def unsupported(noun: str, kind: str) -> TwnccError:
 _WAYS_ROUND = {
     "Lambda TFOpLambda": "it holds code, which is never run; use Rescaling for a scale or an "
     "offset, Activation for a function, and Add or Concatenate for a join",
-    "LSTM GRU RNN SimpleRNN Bidirectional ConvLSTM QLSTM QGRU QSimpleRNN QBidirectional "
-    "UNIDIRECTIONAL BIDIRECTIONAL WHILE": "use causal, dilated 1-D convolutions",
+    "Bidirectional QBidirectional BIDIRECTIONAL": ONE_WAY,
+    "RNN ConvLSTM CuDNN QLSTM QGRU QSimpleRNN": "use a plain GRU, LSTM or SimpleRNN layer",
+    "Masking": "every step of a frame counts, so give the model frames of one length and no mask",
+    "FlexTensorList": "convert a recurrent model with a batch size of 1",
+    "Loop Scan": "a recurrent layer must be a GRU, LSTM or RNN node; import a Keras model directly",
     "LayerNorm GroupNorm InstanceNorm RMSNorm UnitNorm LRN LpNorm": "use batch normalisation, "
     "whose statistics are fixed after training",
     "CenterCrop RandomCrop": "crop the frames beforehand, or use Cropping2D",
     "Conv3D MaxPooling3D AveragePooling3D": "stack one axis into the channels, and use 2-D layers",
     "Embedding": "look the vectors up beforehand, and begin the model after this",
-    "TimeDistributed": "Dense and Conv1D already act on every time step without it",
     "PruneLowMagnitude": "save the model after strip_pruning()",
     "QuantizeWrapper QuantizeLayer": "import the float model with --weight-bits",
     "QLinear ConvInteger MatMulInteger DynamicQuantizeLinear QGemm": "quantise statically, in the "

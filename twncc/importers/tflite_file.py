@@ -19,6 +19,7 @@ from twncc.errors import TwnccError
 from twncc.fixed import Interval, Reals
 from twncc.importers.open_shape import FrameSize
 from twncc.importers.refusals import Refusals, unsupported
+from twncc.importers.tflite_loop import WhileLoop
 
 
 def names_of(enumeration: type) -> dict[int, str]:
@@ -94,7 +95,10 @@ class Operator:
 
 
 class TfliteFile:
-    """The first subgraph of a file. Only operators of the `supported` kinds are ever run."""
+    """The first subgraph of a file. Only operators of the `supported` kinds are ever run.
+
+    `loops` has each WHILE under its operator's number.
+    """
 
     def __init__(
         self, content: bytes, size: FrameSize, refusals: Refusals, *, supported: Collection[str]
@@ -113,13 +117,15 @@ class TfliteFile:
             for indices in (graph.inputs, graph.outputs)
         )
         refusals.note_ends(*ends, join="CONCATENATION")
+        self.loops: dict[int, WhileLoop] = {}
         self._varying = self._follow_frames(refusals, supported)
         refusals.check()
         self.dynamic_range = self._dequantize_weights()
         first = graph.tensors[graph.inputs[0]]
         sizes = zip_longest(first.shape.tolist(), _listed(first.shapeSignature), fillvalue=1)
         shape = (1, *size.fixed([n if signature > 0 else None for n, signature in sizes][1:]))
-        values = sum(abs(prod(map(int, _listed(tensor.shape)))) for tensor in graph.tensors)
+        tensors = (tensor for part in self._model.subgraphs for tensor in _listed(part.tensors))
+        values = sum(abs(prod(map(int, _listed(tensor.shape)))) for tensor in tensors)
         limits.check(values, limits.FRAME_VALUES, what="the number of values in its tensors")
         self._interpreter = self._open(graph, shape)
         self._invoke(self._interpreter, np.zeros(shape, _TYPES[first.type].lower()))
@@ -175,6 +181,8 @@ class TfliteFile:
             with refusals.noting(_place(number, kind)):
                 if kind not in supported and (carries or kind not in _ON_CONSTANTS):
                     raise unsupported("operator", kind)
+                if kind == "WHILE":
+                    self.loops[number] = WhileLoop.read(self._model, entry, self._kind)
                 for name in {_TYPES[self._graph.tensors[n].type] for n in operands}:
                     if name not in _FRAME_TYPES:
                         raise TwnccError(f"it takes {name}, not one of {', '.join(_FRAME_TYPES)}")
@@ -209,7 +217,8 @@ class TfliteFile:
     def _open(self, graph: Any, shape: tuple[int, ...]) -> Any:
         """The interpreter gets the model written afresh, so no offset in it can be damaged."""
         model, builder = copy(self._model), flatbuffers.Builder()
-        model.subgraphs, model.signatureDefs, model.metadata = [graph], None, None
+        model.subgraphs = [graph, *model.subgraphs[1:]] if self.loops else [graph]
+        model.signatureDefs = model.metadata = None
         builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
         floats = all(_TYPES[graph.tensors[n].type] == "FLOAT32" for n in self._varying)
         interpreter = Interpreter(
@@ -226,6 +235,7 @@ class TfliteFile:
     def _invoke(interpreter: Any, x: Array) -> None:
         try:
             interpreter.allocate_tensors()
+            interpreter.reset_all_variables()  # A fused recurrent operator keeps its state.
             interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
             interpreter.invoke()
         except (RuntimeError, ValueError) as error:

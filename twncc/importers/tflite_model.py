@@ -8,7 +8,7 @@ import numpy as np
 
 from twncc.datasets.split import Array
 from twncc.fixed import Reals
-from twncc.importers import tflite_growing, tflite_operators
+from twncc.importers import tflite_growing, tflite_operators, tflite_recurrent
 from twncc.importers.builder import GraphBuilder
 from twncc.importers.functions import SOFTMAXES
 from twncc.importers.open_shape import FrameSize
@@ -19,7 +19,7 @@ from twncc.importers.tflite_operators import RESHAPES
 from twncc.importers.values import SourceValue
 from twncc.ir.comparison import InputGrid
 
-_OPERATORS = tflite_operators.OPERATORS | tflite_growing.OPERATORS
+_OPERATORS = tflite_operators.OPERATORS | tflite_growing.OPERATORS | tflite_recurrent.OPERATORS
 _SOFTMAXES = {"SOFTMAX": SOFTMAXES["Softmax"], "LOG_SOFTMAX": SOFTMAXES["LogSoftmax"]}
 _DYNAMIC_RANGE = "it ran with float activations, which TFLite would round afresh for each frame"
 

@@ -18,6 +18,7 @@ from twncc.passes.draft import Draft
 from twncc.passes.host import leading
 from twncc.passes.real import Clip, Scale
 from twncc.progress import Progress, log
+from twncc.train.budget import refuse_cells
 from twncc.train.channels import read_channels
 from twncc.train.descent import Descent
 from twncc.train.fit import fit
@@ -50,6 +51,7 @@ def thin(
     assert options.budget
     if not any(isinstance(layer, Weighted) for layer in graph.layers):
         raise TwnccError("the model has no weights, so there is nothing to fit to a budget")
+    refuse_cells(graph.layers)
     if reverse:
         read, shape = partial(frames_for, data, graph.input_shape), graph.input_shape
         data = replace(

@@ -3,6 +3,7 @@
 import warnings
 from copy import deepcopy
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,11 @@ _OPSET = 20  # The first with Gelu.
 
 
 def read_torch(module: Any, size: FrameSize) -> SourceModel:
-    module = deepcopy(module).cpu().float().eval()
-    example = _example(module, size)
+    name = type(module).__name__.lower()
+    module, example = _example(deepcopy(module).cpu().float().eval(), size)
     with work_folder() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        path = scratch / f"{type(module).__name__.lower()}.onnx"
+        path = scratch / f"{name}.onnx"
         try:
             _export(module, example, str(path))
         except Exception as error:  # The exporters' errors share no other base.
@@ -49,18 +50,38 @@ def _export(module: Any, example: Any, path: str) -> None:
         torch.onnx.export(module, (example,), path, opset_version=_OPSET, verbose=False)
 
 
-def _example(module: Any, size: FrameSize) -> Any:
-    """A batch that `module` takes. Nothing but a trial says where it wants the channels."""
-    faults = []
-    for shape in size.readings(channels_first=True):
+class _BatchFirst(torch.nn.Module):  # type: ignore[misc]
+    """Around a module whose sequences are steps, batch and features."""
+
+    def __init__(self, module: Any) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, x: Any) -> Any:
+        y = self.module(x.transpose(0, 1))
+        return y.transpose(0, 1) if torch.is_tensor(y) and y.ndim == 3 and y.shape[1] == 1 else y
+
+
+def _check_one_frame(cell: Any, operands: Any) -> None:
+    if torch.is_tensor(x := operands[0]) and x.shape[int(not cell.batch_first)] > 1:
+        raise TwnccError("a recurrent layer takes its steps for the batch")
+
+
+def _example(module: Any, size: FrameSize) -> tuple[Any, Any]:
+    """`module` with the batch first, and a batch for it. Only a trial shows its order of axes."""
+    cells = [part for part in module.modules() if isinstance(part, torch.nn.RNNBase)]
+    for cell in cells:
+        cell.register_forward_pre_hook(_check_one_frame)
+    faults, trials = [], [module, _BatchFirst(module).eval()] if cells else [module]
+    for shape, trial in product(size.readings(channels_first=True), trials):
         try:
-            module(example := torch.zeros(1, *shape))
+            trial(example := torch.zeros(1, *shape))
         except Exception as error:  # Users' code may raise anything.
             faults.append(
                 f"the module does not take frames of shape {list(shape)}: {_cause(error)}"
             )
         else:
-            return example
+            return trial, example
     unknown = "a PyTorch module does not record its input's shape; pass data or input_shape"
     raise TwnccError(faults[0] if faults else unknown)
 

@@ -18,12 +18,13 @@ from twncc.fixed import Reals
 from twncc.importers.ternary import Treatment, rounded, ternarised, tuned_name
 from twncc.ir.graph import Graph
 from twncc.ir.layer import Layer
-from twncc.ir.ops import Weighted
+from twncc.ir.ops import Recurrent, Weighted
 from twncc.ir.tensor import Tensor
 from twncc.passes.draft import Draft
 from twncc.passes.real import Scale, batch_norm
 from twncc.passes.weights import typical
 from twncc.progress import Progress
+from twncc.train.cell import product_of
 from twncc.train.fit import Loss, cross_entropy, fit
 from twncc.train.layers import as_reals
 from twncc.train.schema import Recipe
@@ -91,6 +92,7 @@ class _Model:
     ) -> None:
         self.graph, self.floats, self.nu = graph, floats, nu
         self.products: dict[str, tuple[Product, Any, Scale]] = {}
+        self.cells: dict[str, Product] = {}
         start = keras.Input(graph.input_shape)
         ordered = frames[..., ::-1] if reverse else frames
         last = first = _TunedTensor(
@@ -115,10 +117,14 @@ class _Model:
             return through(Twin(layer, reach=reach), *inputs)
         trained = layer.name in self.floats
         if trained:
-            weights = layer.weights / typical(layer.weights) / np.sqrt(len(layer.weights))
-            layer = replace(layer, weights=weights)
-        product = Product(layer, nu=self.nu if trained else None, trainable=trained)
+            sizes = typical(layer.weights) * np.sqrt(len(layer.weights))
+            layer = replace(layer, weights=layer.weights / sizes)
+            layer = replace(layer, gain=sizes) if isinstance(layer, Recurrent) else layer
+        product = product_of(layer, nu=self.nu if trained else None, trainable=trained)
         flow = through(product, *inputs)
+        if isinstance(layer, Recurrent):
+            self.cells[layer.name] = product
+            return flow
         if not self.floats:
             return flow
         mean, spread = _moments(as_reals(flow.x))
@@ -138,7 +144,10 @@ class _Model:
         draft, made = Draft.after(self.graph), [0]
         for layer, sources in zip(self.graph.layers, self.graph.sources, strict=True):
             inputs = [made[source] for source in sources]
-            if isinstance(layer, Weighted):
+            if isinstance(layer, Recurrent):
+                if layer.name in self.floats:
+                    layer = replace(layer, weights=self.cells[layer.name].learnt())
+            elif isinstance(layer, Weighted):
                 product, norm, restore = self.products[layer.name]
                 if layer.name in self.floats:
                     layer = replace(layer, weights=product.learnt())

@@ -145,9 +145,9 @@ class Arithmetic:
         """`first` where the gate is 1, and `second` where it is 0."""
         return second + self.gated(gate, first - second)
 
-    def remember(self, x: Any) -> Any:
+    def remember(self, x: Any, limit: float) -> Any:
         """`x` as an LSTM's memory holds it."""
-        return x
+        return x.clip(-limit, limit)
 
     def recall(self, memory: Any) -> Any:
         """The memory in the form of a sum, for an activation."""
@@ -164,10 +164,9 @@ class FixedPoint(Arithmetic):
         *,
         frac: int,
         state: Format,
-        memory: Interval,
     ) -> None:
         super().__init__(activation, gate_activation)
-        self._frac, self._state, self._memory = frac, state, memory
+        self._frac, self._state = frac, state
         self._gate = Format(state.bits, state.bits - 1, signed=False)
 
     def gate(self, x: CellNode) -> CellNode:
@@ -188,8 +187,12 @@ class FixedPoint(Arithmetic):
         total: CellNode = super().mix(gate, first, second)
         return replace(total, interval=Interval.hull([first.interval, second.interval]))
 
-    def remember(self, x: CellNode) -> CellNode:
-        return _rounded(x, 0, self._memory)
+    def remember(self, x: CellNode, limit: float) -> CellNode:
+        return _rounded(x, 0, self.memory(limit))
+
+    def memory(self, limit: float) -> Interval:
+        steps = round(limit * 2.0**self._state.frac)
+        return Interval(-steps, steps - 1)
 
     def recall(self, memory: CellNode) -> CellNode:
         return _rounded(memory, self._state.frac - self._frac)

@@ -15,6 +15,7 @@ from twncc.ir.check import check_names, within
 from twncc.ir.ops import Conv
 from twncc.progress import log
 from twncc.train.blocks import LAST_LAYER_RULE, ArchBlock, fit_blocks
+from twncc.train.budget import refuse_cells
 from twncc.train.input_shape import input_shape
 from twncc.train.schema import ArchTopKeys, Options, Recipe
 from twncc.train.streaming import unpadded
@@ -57,7 +58,8 @@ class Architecture:
 
     @property
     def names(self) -> list[str]:
-        own = [name for each in self.blocks for name in (each.name, each.affine_name) if name]
+        names = ((block.layer.name, block.affine_name, block.name) for block in self.blocks)
+        own = [name for group in names for name in dict.fromkeys(group) if name]
         return own + (self.deeper.names if self.deeper else [])
 
 
@@ -106,6 +108,8 @@ def read_architecture(
     with within(source):
         blocks = fit_blocks(top, shape=shape, classes=classes)
         _check_last_layer(blocks[-1], data, outputs=classes)
+        if budgeted:
+            refuse_cells(block.cell for block in blocks)
     if data.targets is not None and source in _PRESETS:
         # Moving or mirroring an image may change the quantity that it shows.
         recipe = recipe.model_copy(update={"shift": 0.0, "flip": False})

@@ -14,6 +14,7 @@ from twncc.ir.check import check_layer, check_names, check_weight_count, within
 from twncc.ir.layer import Layer
 from twncc.ir.ops import Add, Concat, Conv, Dense, MaxPool, Pad, SumPool, Weighted
 from twncc.ir.ops.depth_to_space import DepthToSpace
+from twncc.ir.ops.recurrent import Gru, Lstm, Recurrent, Rnn
 from twncc.ir.ops.upsample import Upsample
 from twncc.ir.tensor import Tensor
 from twncc.ir.windows import Padding, check_window
@@ -28,6 +29,7 @@ OUTER_NU = 0.7
 
 LAST_LAYER_RULE = "the last layer must be dense, to give a score per class"
 _POOLS = {"maxpool": MaxPool, "sumpool": SumPool, "avgpool": AveragePool}
+_CELLS = {kind.kind: kind for kind in (Gru, Lstm, Rnn)}
 _ACTIVATION_BITS = 8
 
 Note = Callable[[str], None]
@@ -50,10 +52,12 @@ class ArchBlock:
     """None for an activation whose format is calibrated."""
     keep: int | None = None
     """How many ternary weights are not zero, if no `nu` decides that."""
+    cell: Recurrent | None = None
+    """In place of an activation. `layer` is then the matrix of its input."""
 
     @property
     def name(self) -> str:
-        return self.layer.name
+        return (self.cell or self.layer).name
 
 
 def fit_blocks(
@@ -78,7 +82,10 @@ def fit_blocks(
             layer = _layer(name, keys, inputs[0], classes=classes * last, note=note)
             block = ArchBlock(replace(layer, inputs=tuple(keys.inputs)), sources[number])
             output = check_layer(block.layer, inputs)
-            if isinstance(keys, schema.ActivationKeys) and not last:
+            if isinstance(keys, schema.ArchCellKeys):
+                block = replace(block, cell=(cell := _cell(name, keys)))
+                output = cell.output(output)
+            elif isinstance(keys, schema.ActivationKeys) and not last:
                 bits = (keys.act_bits or top.act_bits) if keys.activation == "relu" else None
                 block = replace(block, activation=keys.activation, act_bits=bits)
             if isinstance(keys, schema.ArchWeightKeys):
@@ -96,8 +103,10 @@ def fit_blocks(
                 output = MaxPool(name, block.pool, block.pool).output(output)
         blocks.append(block)
         tensors.append(Tensor(output.shape))
-    check_names("network", [*names, *(each.affine_name for each in blocks if each.affine_name)])
-    check_weight_count([block.layer for block in blocks])
+    layers = [layer for block in blocks for layer in (block.layer, block.cell) if layer]
+    affines = (block.affine_name for block in blocks if block.affine_name)
+    check_names("network", [*(layer.name for layer in layers), *affines])
+    check_weight_count(layers)
     return tuple(blocks)
 
 
@@ -141,6 +150,13 @@ def _layer(name: str, keys: ArchLayerKeys, tensor: Tensor, *, classes: int, note
     match keys:
         case schema.ArchConvKeys():
             return _conv(name, keys, tensor, filters=keys.filters or classes)
+        case schema.ArchCellKeys():
+            if len(tensor.shape) == 1:
+                raise TwnccError(f"a {keys.kind} needs steps, and its input is one vector")
+            # A step of feature maps is a whole row of them.
+            kernel, columns = (1, *tensor.shape[1:-1]), keys.units * _CELLS[keys.kind].gates
+            weights = _blank(prod(tensor.shape[1:]), columns)
+            return Conv(f"{name}_input", weights, kernel, (1,) * len(kernel))
         case schema.DenseKeys():
             if not (units := keys.units or classes):
                 raise TwnccError("the key 'units' is missing; only the last layer can do without")
@@ -176,6 +192,13 @@ def _conv(name: str, keys: schema.ArchConvKeys, tensor: Tensor, *, filters: int)
     weights = _blank(prod(kernel) * max(tensor.channels // groups, 1), filters or groups)
     padding = _padding(keys.padding, kernel, dilation)
     return Conv(name, weights, kernel, stride, padding, dilation=dilation, groups=groups)
+
+
+def _cell(name: str, keys: schema.ArchCellKeys) -> Recurrent:
+    if keys.act_bits is not None:
+        raise TwnccError(f"a {keys.kind} takes no act_bits; its state is calibrated")
+    weights = _blank(keys.units, keys.units * (kind := _CELLS[keys.kind]).gates)
+    return kind(name, weights, all_steps=keys.output == "all", activation=keys.activation)
 
 
 def _blank(rows: int, columns: int) -> np.ndarray:

@@ -1,11 +1,13 @@
 """What training asks of the hardware that a network must fit in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol, Self
 
 from twncc.blocks.block import Block
+from twncc.errors import TwnccError
 from twncc.ir.graph import Network
+from twncc.ir.ops import Recurrent
 from twncc.schedule.schedule import Schedule
 from twncc.targets.family import Family
 
@@ -49,3 +51,14 @@ class Budget(Protocol):
     def quote(self, network: Network, *, effort: str) -> Quote: ...
 
     def part(self, share: float) -> Self: ...
+
+
+def refuse_cells(layers: Iterable[object]) -> None:
+    """The trainer for a budget cuts channels, and cannot cut those of a state."""
+    for layer in layers:
+        if isinstance(layer, Recurrent):
+            raise TwnccError(
+                f"layer {layer.name!r} is recurrent, and such a network is not trained to a "
+                "budget. Leave the budget out: `twncc gen --device` folds the network until it "
+                "fits, and fewer units make it smaller"
+            )

@@ -18,6 +18,7 @@ from twncc.passes.host import host_input, leading
 from twncc.passes.real import Function, Quantizer, batch_norm
 from twncc.train.architecture import Architecture
 from twncc.train.blocks import ArchBlock
+from twncc.train.cell import product_of
 from twncc.train.layers import QuantizedReLU, as_reals
 from twncc.train.outline import ACTIVATION_FRAC, outline
 from twncc.train.twin import Product, Twin
@@ -81,7 +82,7 @@ class Learner:
         kernel, (rows, filters) = getattr(layer, "kernel", ()), layer.weights.shape
         start = initializer((*kernel, rows // int(np.prod(kernel)), filters))
         layer = replace(layer, weights=as_reals(start).reshape(rows, filters))
-        product = self.products[layer.name] = Product(layer, nu=block.nu, keep=block.keep)
+        product = self.products[layer.name] = product_of(layer, nu=block.nu, keep=block.keep)
         self._learnt[layer.name] = lambda: {"weights": product.learnt()}
         return product
 

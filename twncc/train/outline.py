@@ -56,6 +56,8 @@ def _layers(block: ArchBlock, number: int, draft: Draft, input: Tensor) -> list[
         layers.append(MaxPool(draft.fresh("pool", numbered=True), block.pool, block.pool))
     if block.affine_name:
         layers.append(Scale(block.affine_name))
+    if block.cell:
+        layers.append(block.cell)
     if block.activation == "none":
         return layers
     name = draft.fresh(f"{block.activation}{number}")

@@ -97,6 +97,12 @@ class DenseKeys(ArchWeightKeys):
     units: Count | None = None
 
 
+class ArchCellKeys(ArchWeightKeys):
+    units: Count
+    activation: Literal["tanh", "relu"] = "tanh"
+    output: Literal["last", "all"] = "last"
+
+
 class ArchPoolKeys(ArchLayerKeys):
     size: Annotated[int | list[int] | Literal["global"], _count_or("global", lists=True)] = 2
     stride: int | list[int] | None = None
@@ -118,6 +124,9 @@ class ArchUpsampleKeys(ArchGrowthKeys):
 KINDS: dict[str, type[ArchLayerKeys]] = {
     "conv": ArchConvKeys,
     "dense": DenseKeys,
+    "gru": ArchCellKeys,
+    "lstm": ArchCellKeys,
+    "rnn": ArchCellKeys,
     "add": ActivationKeys,
     "concat": ArchLayerKeys,
     "maxpool": ArchPoolKeys,

@@ -33,7 +33,9 @@ def unpadded(tables: Sequence[Table], blocks: Sequence[ArchBlock], *, window: in
                 mean = {"kind": "avgpool", "size": size, "stride": 1}
                 changed.append(mean | {"name": inputs[place], "inputs": [names[source]]})
         keys: Table = {"name": block.name, "inputs": inputs}
-        if isinstance(layer, Conv):
+        if block.cell:
+            length = length if block.cell.all_steps else 1
+        elif isinstance(layer, Conv):
             dilation = max(min(layer.dilation[0], length - 1), 1)
             kernel = min(layer.kernel[0], (length - 1) // dilation + 1)
             length = (length - (kernel - 1) * dilation - 1) // layer.stride[0] + 1

@@ -7,6 +7,7 @@ Channels of that input, and columns of the matrix, run over units and then gates
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -63,7 +64,7 @@ class GruKeys(RecurrentKeys):
 
 class LstmKeys(RecurrentKeys):
     gate_activation: GateActivation = "sigmoid"
-    memory_bits: int
+    memory_limit: float
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,11 +83,12 @@ class Recurrent(Weighted):
     coefficient_frac: int = 0
     format: Format = Format(8, 7, signed=True, narrow=True)  # noqa: RUF009 (frozen)
     """Of the state."""
-    memory_bits: int = 1
+    memory_limit: float = inf
+    """At plus or minus which an LSTM's memory saturates."""
     endless: bool = False
     """Whether frames are the hops of one signal, and hand their state on. No file says so."""
 
-    def step(self, math: Arithmetic, project: Project, x: Any, state: State, bias: Any) -> State:
+    def update(self, math: Arithmetic, project: Project, x: Any, state: State, bias: Any) -> State:
         """The cell's equations. `x` has the input's share of each gate."""
         raise NotImplementedError
 
@@ -147,8 +149,6 @@ class Recurrent(Weighted):
         check_frac(self.coefficient_frac, key="coefficient_frac")
         limits.check(self.format.bits, MOST_STATE_BITS, what="bits")
         limits.check(abs(self.format.frac), MOST_STATE_BITS, what="the magnitude of frac")
-        limits.check_count(self.memory_bits, what="memory_bits")
-        limits.check(self.memory_bits, MOST_MEMORY_BITS, what="memory_bits")
         for key, count, noun in (("gain", columns, "column"), ("bias", self.units, "unit")):
             if np.shape(values := getattr(self, key)) not in ((), (count,)):
                 raise TwnccError(
@@ -180,7 +180,7 @@ class Recurrent(Weighted):
         words, vector = self.format.interval, Tensor((self.units,), self.format.frac)
         products = dense.ranges([(words,) * self.units], [vector])
         sums, biases = scale.ranges([products], [dense.output(vector)]), self.biases(frac)
-        memory, factors = Format(self.memory_bits, 0, signed=True).interval, list[CellNode]()
+        factors: list[CellNode] = []
 
         def project(factor: CellNode) -> list[CellNode]:
             source: Literal["sums", "reset_sums"] = "reset_sums" if factors else "sums"
@@ -188,13 +188,12 @@ class Recurrent(Weighted):
             spans = (Interval.hull(sums[gate :: self.gates]) for gate in range(self.gates))
             return [CellInput(span, (), source, gate) for gate, span in enumerate(spans)]
 
-        math = FixedPoint(
-            self.activation, self.gate_activation, frac=frac, state=self.format, memory=memory
-        )
+        math = FixedPoint(self.activation, self.gate_activation, frac=frac, state=self.format)
+        memory = math.memory(self.memory_limit) if self.memory_limit < inf else words
         x = [CellInput(inputs, (), "x", gate) for gate in range(self.gates)]
         before = CellInput(words, (), "state"), CellInput(memory, (), "memory")
         bias = CellInput(Interval(int(biases.min()), int(biases.max())), (), "bias")
-        state, kept = self.step(math, project, x, before, bias)
+        state, kept = self.update(math, project, x, before, bias)
         results = {"state": state} | ({} if kept is before[1] else {"memory": kept})
         if len(factors) == 1:
             return [Pass("state", "sums", results)]
@@ -240,7 +239,7 @@ class Recurrent(Weighted):
         states, zeros = np.empty((*steps.shape[:-1], self.units)), np.zeros((len(x), self.units))
         state = zeros, zeros
         for step in range(steps.shape[1]):
-            state = self.step(math, project, self.by_gate(steps[:, step]), state, self.bias)
+            state = self.update(math, project, self.by_gate(steps[:, step]), state, self.bias)
             states[:, step] = state[0]
         return states
 
@@ -317,7 +316,7 @@ class Rnn(Recurrent):
     schema: ClassVar = RecurrentKeys
     gates: ClassVar = 1
 
-    def step(self, math: Arithmetic, project: Project, x: Any, state: State, bias: Any) -> State:
+    def update(self, math: Arithmetic, project: Project, x: Any, state: State, bias: Any) -> State:
         return math.activate(x[0] + project(state[0])[0]), state[1]
 
 
@@ -336,7 +335,7 @@ class Gru(Recurrent):
         if np.any(self.bias) and not self.reset_after:
             raise TwnccError("bias needs reset_after = true; add it in the affine before the layer")
 
-    def step(self, math: Arithmetic, project: Project, x: Any, state: State, bias: Any) -> State:
+    def update(self, math: Arithmetic, project: Project, x: Any, state: State, bias: Any) -> State:
         sums = project(state[0])
         update, reset = math.gate(x[0] + sums[0]), math.gate(x[1] + sums[1])
         if self.reset_after:
@@ -353,11 +352,19 @@ class Lstm(Recurrent):
     kind: ClassVar = "lstm"
     schema: ClassVar = LstmKeys
     gates: ClassVar = 4
-    own_keys: ClassVar = ("gate_activation", "memory_bits")
-    memory_bits: int = 12
+    own_keys: ClassVar = ("gate_activation", "memory_limit")
 
-    def step(self, math: Arithmetic, project: Project, x: Any, state: State, bias: Any) -> State:
+    def check(self, tensor: Tensor, *others: Tensor) -> None:
+        super().check(tensor)
+        if not 1 <= self.memory_limit * 2.0**self.format.frac <= 1 << MOST_MEMORY_BITS - 1:
+            raise TwnccError(
+                f"memory_limit is {self.memory_limit:g}; it must be from 1 to "
+                f"2^{MOST_MEMORY_BITS - 1} steps of the state's format"
+            )
+
+    def update(self, math: Arithmetic, project: Project, x: Any, state: State, bias: Any) -> State:
         enter, forget, candidate, leave = (a + b for a, b in zip(x, project(state[0]), strict=True))
         kept = math.gated(math.gate(forget), state[1])
-        memory = math.remember(kept + math.gated(math.gate(enter), math.activate(candidate)))
+        entered = math.gated(math.gate(enter), math.activate(candidate))
+        memory = math.remember(kept + entered, self.memory_limit)
         return math.gated(math.gate(leave), math.activate(math.recall(memory))), memory

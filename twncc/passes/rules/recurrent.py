@@ -42,7 +42,8 @@ class RecurrentRule(LayerRule[Recurrent]):
             format = replace(format, frac=int(np.clip(format.frac, -MOST_STATE_BITS, bits + 4)))
             frac = min(max(frac, format.frac), FINEST_SUM)
         memory_bits = min(_bits_for(seen.memory * room, format.frac), MOST_MEMORY_BITS)
-        layer = replace(layer, format=format, memory_bits=memory_bits)
+        limit = min(layer.memory_limit, 2.0 ** (memory_bits - 1 - format.frac))
+        layer = replace(layer, format=format, memory_limit=limit)
         peak = np.abs(calibration.seen(x)).max() * _ROOM
         x = calibration.round(x, Format(_bits_for(peak, frac), frac, signed=True))
         bounds = np.ldexp(np.array(format.bounds, float), -format.frac) + np.zeros(layer.units)
@@ -81,9 +82,10 @@ class _Peaks(Arithmetic):
         self.activations = max(self.activations, float(np.abs(y).max()))
         return y
 
-    def remember(self, x: Reals) -> Reals:
-        self.memory = max(self.memory, float(np.abs(x).max()))
-        return x
+    def remember(self, x: Reals, limit: float) -> Reals:
+        y: Reals = super().remember(x, limit)
+        self.memory = max(self.memory, float(np.abs(y).max()))
+        return y
 
 
 def _bits_for(peak: float, frac: int) -> int:
