@@ -219,6 +219,7 @@ def _samples(
     elif not (names or has_model_labels(model, train)):
         dataset = replace(dataset, train=replace(train, y=None), test=replace(dataset.test, y=None))
     regression = train.targets is not None and train.targets[0].size == output.size
+    regression &= not train.masks
     return Samples.of(dataset, graph), replace(dataset.spec, classes=names, regression=regression)
 
 

@@ -24,6 +24,7 @@ from twncc.train.architecture import (
     declared_shape,
     gives_positions,
     read_architecture,
+    takes_images,
 )
 from twncc.train.batches import sample
 from twncc.train.budget import Usage
@@ -168,7 +169,8 @@ def train_network(
 def training_data(data: Data, *, arch: ArchSource | None) -> tuple[DataSplit, Dataset]:
     """The training split, and the whole set."""
     spec = DataSpec(per_sample=gives_positions(arch))
-    dataset = load_dataset(data, training=True, shape=declared_shape(arch), spec=spec)
+    shape, images = declared_shape(arch), takes_images(arch)
+    dataset = load_dataset(data, training=True, shape=shape, spec=spec, images=images)
     assert dataset.train is not None
     if dataset.train.y is not None:
         _warn_of_unseen_classes(dataset.train, dataset.test)

@@ -22,7 +22,8 @@ def headline(scores: "Scores") -> str | None:
     if scores.accuracy is not None:
         frames = sum(each.frames for each in scores.classes)
         right = sum(each.right for each in scores.classes)
-        return f"Accuracy: {scores.accuracy:.2%} ({right:,} of {frames:,})"
+        overlap = "" if scores.mean_iou is None else f" positions; mean IoU: {scores.mean_iou:.2%}"
+        return f"Accuracy: {scores.accuracy:.2%} ({right:,} of {frames:,}{overlap})"
     if scores.rmse is not None:
         return rmse_line(scores.rmse, scores.baseline_rmse, scores.input_rmse)
     return None
@@ -48,7 +49,7 @@ def score_table(scores: "Scores") -> str | None:
         return None
     if len(scores.classes) > _LISTED_CLASSES:
         return "Pass --json for each class's results."
-    header = ["class", "frames", "recall", "precision"]
+    header = ["class", "frames" if scores.mean_iou is None else "positions", "recall", "precision"]
     rows: list[list[object]] = [
         [
             each.name,

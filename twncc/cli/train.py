@@ -62,9 +62,11 @@ def command(**options: Any) -> Outcome:
     ]
     if result.accuracy is not None:
         frames = "synthetic frames" if result.synthetic else "frames"
+        iou = result.scores.mean_iou
         lines.append(
             f"Accuracy on {result.frames:,} held-out {frames}: "
             f"float {result.float_accuracy:.2%}, integer {result.accuracy:.2%}"
+            + ("" if iou is None else f" of the pixels; mean IoU {iou:.2%}")
         )
     if (scores := result.scores).rmse is not None:
         lines += filter(None, [score_table(scores)])

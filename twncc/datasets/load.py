@@ -93,7 +93,7 @@ def load_dataset(
             split = source.once((part, spec, shape) if _is_sound(source) else part, parts[part])
             _refuse_table_options(source, is_sound=split.sample_rate is not None)
             split = with_labels(split, spec, outputs=outputs, learning=learning)
-            split = by_pixel(split, spec, images=images or len(shape or ()) == 3, learning=learning)
+            split = by_pixel(split, spec, shape=shape, images=images, learning=learning)
             split, found = as_recording(split, source, spec, shape=shape)
         if spec.regression is None and not spec.classes:
             check_spellings(split)

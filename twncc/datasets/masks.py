@@ -9,33 +9,43 @@ from twncc.datasets.labels import are_numbers, named_classes, number_names
 from twncc.datasets.spec import DataSpec
 from twncc.datasets.split import DataSplit
 from twncc.errors import TwnccError
+from twncc.fixed import Reals
 from twncc.progress import log
 
 _MOST_GUESSED_CLASSES = 32
 
 
-def by_pixel(split: DataSplit, spec: DataSpec, *, images: bool, learning: bool) -> DataSplit:
-    """`split`, marked as `masks` if its targets are classes. `images` says that its frames are."""
-    targets, source = split.targets, split.source
-    if targets is None or not (images or len(split.x.shape) == 4):
+def by_pixel(
+    split: DataSplit, spec: DataSpec, *, shape: tuple[int, ...] | None, images: bool, learning: bool
+) -> DataSplit:
+    """`split` with its targets' channels last, and marked as `masks` if they are classes.
+
+    `shape` is that of a network's input. `images` says that frames of two axes are images.
+    """
+    source, frame = split.source, split.x.shape[1:]
+    if split.targets is None or not (images or 3 in (len(frame), len(shape or ()))):
         return split
-    if targets.ndim == 3 and _spans(targets.shape[1:], split.x.shape[1:]):
-        split = replace(split, targets=(targets := targets[..., np.newaxis]))
-    if targets.ndim < 4 or spec.regression or (spec.regression is None and not learning):
+    targets = _channels_last(split.targets, frame, shape)
+    split = replace(split, targets=targets)
+    if targets.ndim < 4 or spec.regression:
         return split
-    if targets.shape[-1] > 1 and is_one_hot(targets.reshape(-1, targets.shape[-1])).all():
-        return replace(split, targets=targets.argmax(axis=-1, keepdims=True) * 1.0, masks=True)
-    if targets.shape[-1] > 1:
+    if (count := targets.shape[-1]) > 1:
+        if is_one_hot(targets.reshape(-1, count)).all():
+            return replace(split, targets=targets.argmax(axis=-1, keepdims=True) * 1.0, masks=True)
         if learning and spec.regression is False:
             raise TwnccError(
-                f"{source}: each pixel has {targets.shape[-1]} labels; "
+                f"{source}: each pixel has {count} labels; "
                 "a class for each pixel is one number, or a one-hot row"
             )
         return split
     values = np.unique(targets)
     numbered = np.array_equal(values, range(len(values)))
-    if spec.regression is None:
-        if not (numbered and len(values) <= _MOST_GUESSED_CLASSES):
+    if spec.regression is None and not spec.classes:
+        if not learning:
+            # A test split need not show every class.
+            few = np.isin(values, range(_MOST_GUESSED_CLASSES)).all()
+            return replace(split, masks=bool(few))
+        if len(values) != 2 and not (numbered and len(values) <= _MOST_GUESSED_CLASSES):
             other = "; --classification reads them as classes" * bool(len(values) < 256)
             log.info(f"{source}: the labels are read as a target for each pixel{other}")
             return split
@@ -53,6 +63,19 @@ def by_pixel(split: DataSplit, spec: DataSpec, *, images: bool, learning: bool) 
     return replace(split, targets=targets, masks=True, classes=classes)
 
 
-def _spans(labels: tuple[int, ...], frame: tuple[int, ...]) -> bool:
-    """Whether `labels` are the frame's rows and columns, or one multiple of both."""
-    return len(frame) > 1 and labels[0] * frame[1] == labels[1] * frame[0]
+def _channels_last(targets: Reals, frame: tuple[int, ...], shape: tuple[int, ...] | None) -> Reals:
+    """Targets may leave a single channel off, and have their channels first if the frames do."""
+    first = len(frame) == 3 and (
+        frame == (shape[-1], *shape[:-1]) != shape if shape else frame[0] == 1 and frame[2] > 4
+    )
+    sizes = frame[1:] if first else frame[:2]
+
+    def spans(axes: tuple[int, ...]) -> bool:
+        """Whether these are the frame's rows and columns, or one multiple of both."""
+        return len(sizes) == 2 and axes[0] * sizes[1] == axes[1] * sizes[0]
+
+    if targets.ndim == 3 and spans(targets.shape[1:]):
+        return targets[..., np.newaxis]
+    if first and targets.ndim == 4 and spans(targets.shape[2:]):
+        return np.moveaxis(targets, 1, -1)
+    return targets

@@ -1,7 +1,8 @@
 """How well a network's outputs agree with a set's labels or targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
+from statistics import fmean
 
 import numpy as np
 
@@ -41,7 +42,8 @@ class Scores:
     """A classifier has the first three and a regression the others. Without labels, all are empty.
 
     `confusion[i][j]` counts the frames of class `i` that are answered as `j`, for up to 1,024
-    classes. The three RMSEs are over all targets.
+    classes. The three RMSEs are over all targets. With a class for each position, the counts are
+    of positions, and `mean_iou` is the mean of each class's intersection over union.
     """
 
     accuracy: float | None = None
@@ -51,6 +53,7 @@ class Scores:
     baseline_rmse: float | None = None
     targets: tuple[TargetScore, ...] = ()
     input_rmse: float | None = None
+    mean_iou: float | None = None
 
 
 def class_scores(answers: Ints, labels: Ints, *, count: int, names: tuple[str, ...]) -> Scores:
@@ -74,6 +77,13 @@ def class_scores(answers: Ints, labels: Ints, *, count: int, names: tuple[str, .
         return Scores(float(hits.mean()), classes)
     cells = np.bincount(labels * count + answers, minlength=count**2).reshape(count, count)
     return Scores(float(hits.mean()), classes, tuple(map(tuple, cells.tolist())))
+
+
+def position_scores(answers: Ints, labels: Ints, *, count: int, names: tuple[str, ...]) -> Scores:
+    """A class that is neither a label nor an answer does not count towards `mean_iou`."""
+    scores = class_scores(answers, labels, count=count, names=names)
+    unions = [(own.right, own.frames + own.answers - own.right) for own in scores.classes]
+    return replace(scores, mean_iou=fmean(right / union for right, union in unions if union))
 
 
 def regression_scores(answers: Reals, split: DataSplit) -> Scores:

@@ -12,7 +12,7 @@ from twncc.datasets.class_order import fits_as_numbered, has_own_numbers, model_
 from twncc.datasets.labels import numbered
 from twncc.datasets.load import load_dataset
 from twncc.datasets.recording import covered, end_to_end
-from twncc.datasets.scores import Scores, class_scores, regression_scores
+from twncc.datasets.scores import Scores, class_scores, position_scores, regression_scores
 from twncc.datasets.several import by_input
 from twncc.datasets.spec import Data
 from twncc.datasets.split import Dataset, DataSplit
@@ -128,8 +128,10 @@ def score(network: Network, outputs: Ints, split: DataSplit) -> Scores:
     if network.ends_in_argmax and last.positions > 1:
         return _position_scores(network, outputs, split)
     if split.targets is not None:
-        if split.per_position and split.targets[0].size == last.positions < last.size:
-            return _position_scores(network, classes_of(outputs.reshape(-1, last.channels)), split)
+        has_classes = last.channels > 1 or (split.masks and split.targets.max() <= 1)
+        if split.per_position and split.targets[0].size == last.positions and has_classes:
+            rows = outputs.reshape(-1, last.channels)
+            return _position_scores(network, classes_of(rows, threshold=threshold(network)), split)
         if split.targets[0].size == last.size:
             return regression_scores(
                 np.ldexp(outputs, -last.frac), without_start_up(split, network)
@@ -165,7 +167,7 @@ def _position_scores(network: Network, given: Ints, split: DataSplit) -> Scores:
             )
         return Scores()
     numbers = np.asarray(labels, np.int64).ravel()
-    return class_scores(given.ravel(), numbers, count=count, names=network.data.classes)
+    return position_scores(given.ravel(), numbers, count=count, names=network.data.classes)
 
 
 def _class_scores(network: Network, given: Ints, split: DataSplit) -> Scores:

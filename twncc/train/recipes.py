@@ -31,7 +31,7 @@ def suited_recipe(recipe: Recipe, graph: Graph, data: DataSplit) -> Recipe:
         keys["weight_decay"] = min(max(recipe.weight_decay, _DECAYED_ROWS / len(data)), 1.0)
     batch = min(keys["batch_size"], max(len(data) // _LEAST_BATCHES, _LEAST_BATCH))
     rate = recipe.learning_rate * (batch / keys["batch_size"]) ** 0.5
-    keys["learning_rate"] = rate if data.y is not None else min(rate, _MOST_REGRESSION_RATE)
+    keys["learning_rate"] = min(rate, _MOST_REGRESSION_RATE) if data.is_regression else rate
     work = sum(
         tensor.size * (len(layer.weights) + _WORK_OF_A_VALUE)
         for layer, tensor in zip(graph.layers, graph.tensors[1:], strict=True)

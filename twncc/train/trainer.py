@@ -78,7 +78,8 @@ class Trainer:
         outputs = self._predict(held_out)
         self._rounder.check(network, outputs, held_out, split="held-out")
         if self._units is None:
-            return share_right(classes_of(outputs), held_out.y), None
+            scores = outputs.reshape(-1, outputs.shape[-1])
+            return share_right(classes_of(scores), held_out.class_numbers), None
         return None, regression_scores(outputs, held_out).rmse
 
     def _predict(self, data: DataSplit) -> Reals:
