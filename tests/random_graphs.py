@@ -7,6 +7,7 @@ import numpy as np
 
 from tests.cells import random_cell
 from tests.networks import random_affine, random_format, random_options, random_table
+from tests.random_growth import random_growth
 from twncc.emit.vectors import network_frames
 from twncc.fixed import Format, Interval
 from twncc.ir.graph import Input, Network, Output
@@ -146,6 +147,8 @@ class Drawing:
         kind = "affine" if ranges.bits > _MOST_BITS else self.pick(kinds)
         if kind in ("relu", "table", "pad") and self.has_cells and len(tensor.shape) == 2:
             return self.recurrent(source)
+        if kind in ("conv", "relu", "pad") and (own := self.rng.spawn(1)[0]).random() < 0.25:
+            return self.append(random_growth(own, tensor), source)
         if kind == "affine":
             layer = random_affine(self.rng, "", tensor, ranges)
             if self.rng.random() < 0.5:
