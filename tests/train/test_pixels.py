@@ -50,7 +50,8 @@ def test_targets_may_have_their_channels_first_as_the_frames_do():
     for y, expected in ((first, X), (X, X), (MASK, MASK), (MASK[:, np.newaxis], MASK)):
         targets = load_dataset((first, y), shape=X.shape[1:]).test.targets
         assert (
-            targets.shape[1:3] == X.shape[1:3] and targets.ravel().tolist() == expected.ravel().tolist()
+            targets.shape[1:3] == X.shape[1:3]
+            and targets.ravel().tolist() == expected.ravel().tolist()
         )
 
 
