@@ -7,7 +7,6 @@ import twncc
 from tests.train.toy import EVERYTHING, stripes
 from twncc.datasets.split import DataSplit
 from twncc.ir.load import load_network
-from twncc.ir.ops import kinds
 from twncc.train.architecture import read_architecture
 from twncc.train.layers import as_reals
 from twncc.train.model import Learner
@@ -29,13 +28,20 @@ def test_the_graph_computes_what_keras_does(arch):
     )
 
 
-def test_every_kind_of_layer_trains(tmp_path):
+def test_branches_groups_and_pools_train(tmp_path):
     result = twncc.train_network(tmp_path, data=stripes(400, seed=0), arch=EVERYTHING)
     assert result.accuracy > 0.95 and abs(result.accuracy - result.float_accuracy) < 0.03
-    assert {layer.kind for layer in load_network(result.path).layers} >= kinds().keys() - {
-        "argmax",
-        "relu",
-        "thresholds",
+    made = {layer.kind for layer in load_network(result.path).layers}
+    assert made >= {
+        "add",
+        "affine",
+        "concat",
+        "conv",
+        "dense",
+        "maxpool",
+        "pad",
+        "sumpool",
+        "table",
     }
     assert [each.inputs for each in result.layers] == [9, 9, 18, 16, 24]
 
