@@ -23,6 +23,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # Each full pass of the collector walks all of TensorFlow's objects, so make them rare.
     gc.set_threshold(50_000, 20, 20)
+    # The tests write tens of thousands of files, and none has to outlast a power cut.
+    os.fsync = lambda descriptor: None
     if config.getoption("numprocesses", None):
         # Workers fill the cores already, and a library's idle threads spin.
         for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
@@ -33,6 +35,11 @@ def pytest_configure(config):
         config.pluginmanager.register(CpuTime())
     if config.getoption("quick"):
         config.pluginmanager.register(QuickTier())
+
+
+def pytest_collection_modifyitems(items):
+    # The docs have the longest tests. At the end of a run, each would leave the other cores idle.
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
 
 
 def pytest_collection_finish():
