@@ -85,8 +85,20 @@ def excited_by_a_vector(g):
     return g.then("Reshape", [-1, 3, 1, 1]).then("Mul", "x")
 
 
+def expanded(g):
+    g.then("GlobalAveragePool").then("Sigmoid").then("Expand", g.node("Shape", "x"))
+    return g.then("Mul", "x")
+
+
+def along_the_channels(g):
+    """Efficient channel attention, whose convolution takes the channels for positions."""
+    g.then("GlobalAveragePool").then("Reshape", [-1, 1, 3])
+    g.then("Conv", [[[1.0, -1.0, 1.0]]], pads=[1, 1]).then("Sigmoid")
+    return g.then("Reshape", [-1, 3, 1, 1]).then("Mul", "x")
+
+
 def tanh_gelu(g):
-    g.then("Mul", "x").then("Mul", "x").then("Mul", 0.044715).then("Add", "x")
+    g.then("Pow", 3.0).then("Mul", 0.044715).then("Add", "x")
     return (
         g.then("Mul", 0.797885).then("Tanh").then("Add", 1.0).then("Mul", g.node("Div", "x", 2.0))
     )
@@ -95,6 +107,8 @@ def tanh_gelu(g):
 ONNX = {
     "squeeze-and-excite": (excited, GATE),
     "a gate that is reshaped": (excited_by_a_vector, GATE),
+    "a gate that is expanded": (expanded, GATE),
+    "a gate from a convolution along the channels": (along_the_channels, GATE),
     "a gate for each position": (
         lambda g: g.then("Conv", signs(g, 1, 3, 2, 2), pads=[0, 0, 1, 1]).then("Mul", "x"),
         ["multiply"],
@@ -116,6 +130,20 @@ def test_onnx(case, tmp_path):
     g = Graph(5) if expected == TABLE else Graph(3, 2, 4)
     result = test_onnx_graphs.check(build(g), tmp_path, within=3e-3)
     assert kinds(result.network) == expected
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (lambda g: g.then("Expand", [1, 3, 4]), "only as the broadcast of a gate"),
+        (lambda g: g.then("Expand", [1, 3, 4]).then("Mul", "x"), "only as the broadcast of a gate"),
+        (lambda g: g.then("Pow", 0.5), "one whole number"),
+        (lambda g: g.then("Pow", [[1.0], [2.0], [3.0]]), "one whole number"),
+    ],
+)
+def test_other_expands_and_powers_are_refused(build, words, tmp_path):
+    with pytest.raises(twncc.TwnccError, match=words):
+        twncc.import_model(build(Graph(3, 1)).save(tmp_path), tmp_path, input_range=(0, 1))
 
 
 def test_a_product_between_quantisers_is_exact(tmp_path):
@@ -140,7 +168,17 @@ def mean(m):
     return m.op("MEAN", 0, m.ints([1, 2]), options="Reducer", keepDims=True)
 
 
+def filter_and_gate(m):
+    """The converter lets dilated convolutions of one tensor share their first operator."""
+    block = m.ints([2, 1])
+    thinned = m.op("SPACE_TO_BATCH_ND", 0, block, m.ints([[2, 1], [0, 0]]))
+    convs = [m.conv(thinned, (3, 2, 1, 3), padding="VALID", grid=(0.2, n)) for n in (5, -9)]
+    x, y = (m.op("BATCH_TO_SPACE_ND", z, block, m.ints([[0, 1], [0, 0]])) for z in convs)
+    mul(m, x, logistic(m, y), grid=(0.1, 0))
+
+
 TFLITE = {
+    "a dilated filter and its gate": (filter_and_gate, GATE),
     "squeeze-and-excite": (lambda m: mul(m, logistic(m, mean(m)), 0), GATE),
     "a gate for each position": (
         lambda m: mul(m, 0, m.conv(0, (1, 1, 1, 3), grid=(0.1, 9)), grid=(0.2, 0), act="RELU"),

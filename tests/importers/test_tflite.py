@@ -296,10 +296,10 @@ def refusal(path, folder):
 
 def test_one_refusal_names_every_operator(tmp_path):
     m = Model(SHAPE)
-    m.op("L2_NORMALIZATION", m.op("RELU", m.op("SQUARE", m.op("RELU", 0, dtype="int16"))))
+    m.op("L2_NORMALIZATION", m.op("RELU", m.op("COS", m.op("RELU", 0, dtype="int16"))))
     m.op("RELU", 1)
     message = refusal(m.save(tmp_path), tmp_path)
-    assert "operator 1 (SQUARE), operator 3 (L2_NORMALIZATION): this kind" in message
+    assert "operator 1 (COS), operator 3 (L2_NORMALIZATION): this kind" in message
     assert "operator 4 (RELU): it takes INT16" in message
 
 

@@ -187,6 +187,9 @@ class GraphBuilder:
             self._settle_by_default(gate)
         if not gate.is_gate_of(x) and x.shape != gate.shape:
             x = self._in_place(name, x)
+            vector = SourceValue.of("", [gate.cells.size]).reshape(gate.shape)
+            if vector.is_gate_of(x) and not gate.is_gate_of(x):
+                gate = self._spread(f"{name}_gate", gate, why="a gate in another order")
         if not gate.is_gate_of(x):
             if gate.cells.size < prod(shape):
                 raise TwnccError(

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import erf, expit, log_softmax, ndtr, softmax
 
+from twncc.errors import TwnccError
 from twncc.fixed import Reals
 
 
@@ -17,6 +18,13 @@ def _gelu(x: Reals, approximate: bytes = b"none") -> Reals:
     if approximate == b"tanh":
         return np.asarray(x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))))
     return np.asarray(x * ndtr(x))
+
+
+def power(exponent: Reals) -> Callable[[Reals], Reals]:
+    first = exponent.flat[0]
+    if np.ptp(exponent) or first < 1 or first % 1:
+        raise TwnccError("its exponent must be one whole number above 0")
+    return lambda x: x**first
 
 
 FUNCTIONS: dict[str, Callable[..., Reals]] = {

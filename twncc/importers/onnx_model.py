@@ -12,7 +12,7 @@ from twncc.datasets.split import Array
 from twncc.errors import TwnccError
 from twncc.importers import onnx_growing, onnx_quantizers, onnx_windows
 from twncc.importers.builder import GraphBuilder
-from twncc.importers.functions import FUNCTIONS, SOFTMAXES
+from twncc.importers.functions import FUNCTIONS, SOFTMAXES, power
 from twncc.importers.onnx_cells import CELL_KINDS
 from twncc.importers.onnx_channels_last import is_channels_last
 from twncc.importers.onnx_file import OnnxFile, load_onnx
@@ -34,7 +34,7 @@ _REORDERS = tuple(kind for kind in _MOVES if kind not in ("Cast", "Dropout"))
 _SUPPORTED = {
     *_JOINS, *_SCALES, *_MOVES, *QUANTIZERS, *FUNCTIONS, *SOFTMAXES, *onnx_windows.KINDS,
     *onnx_growing.KINDS, "Clip", "DequantizeLinear", "LeakyRelu", "PRelu", "QuantizeLinear", "Relu",
-    "Split", *CELL_KINDS,
+    "Expand", "Pow", "Split", *CELL_KINDS,
 }  # fmt: skip
 
 
@@ -42,7 +42,8 @@ def read_onnx(path: Path, size: FrameSize) -> SourceModel:
     refusals = Refusals()
     file = load_onnx(path, size, refusals)
     nodes = read_nodes(file, refusals, supported=_SUPPORTED)
-    outline, steps = _outline(nodes, file, refusals, name=path.stem)
+    direct = _without_expands(nodes, file.output)
+    outline, steps = _outline(direct, file, refusals, name=path.stem)
     qonnx = any(proto.op_type in QUANTIZERS for proto in file.model.graph.node)
     whole = None if qonnx else whole_model(file)
 
@@ -126,6 +127,25 @@ def _outline(
     return builder.finish(output, argmax=steps.output_axis(file.output, file.argmax)), steps
 
 
+def _without_expands(nodes: Sequence[OnnxNode], *outputs: str) -> list[OnnxNode]:
+    """PyTorch's `x * gate.expand_as(x)` spells out the broadcast that a product makes anyway."""
+    expands = {node.output: node for node in nodes if node.kind == "Expand"}
+
+    def direct(node: OnnxNode) -> OnnxNode:
+        places = [n for n, name in enumerate(node.inputs) if name in expands]
+        if node.kind != "Mul" or len(node.carriers) < 2 or len(places) != 1:
+            return node
+        place, inputs, operands = places[0], list(node.inputs), list(node.operands)
+        expand = expands[inputs[place]]
+        inputs[place], operands[place] = expand.inputs[0], expand.operands[0]
+        same = np.shape(operands[1 - place]) == node.shape  # type: ignore[arg-type]
+        return replace(node, inputs=tuple(inputs), operands=tuple(operands)) if same else node
+
+    nodes = list(map(direct, nodes))
+    unread = expands.keys() - {name for node in nodes for name in node.inputs} - set(outputs)
+    return [node for node in nodes if node.output not in unread]
+
+
 def _on_levels(
     node: OnnxNode, given: SourceValue | QuantizedValue, builder: GraphBuilder
 ) -> SourceValue | QuantizedValue:
@@ -172,6 +192,8 @@ def _convert(
         return _join(node, given, builder)
     if len(given) > 1:
         raise TwnccError("of two tensors, only Add, Concat, Mul, Sub and Sum are supported")
+    if kind == "Expand":
+        raise TwnccError("it is supported only as the broadcast of a gate, before a Mul")
     if kind in ("Concat", "Sum"):
         raise TwnccError("it joins the frames with a constant")
     if node.carriers != (0,) and kind not in ("Add", "Mul", "Sub"):
@@ -252,4 +274,6 @@ def _activation(node: OnnxNode) -> Layer:
         return Relu(node.name)
     if node.kind == "LeakyRelu":
         return PRelu(node.name, node.attributes.get("alpha", 0.01))
+    if node.kind == "Pow":
+        return Function(node.name, power(*_constants(node)))
     return Function(node.name, partial(FUNCTIONS[node.kind], **node.attributes))

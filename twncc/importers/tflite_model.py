@@ -117,6 +117,7 @@ def _before_softmax(operators: list[Operator]) -> tuple[list[Operator], Operator
 def _with_dilations(operators: Sequence[Operator]) -> list[Operator]:
     """The converter may spell a dilated convolution as a plain one on a batch of thinned frames."""
     found: dict[int, Operator] = {}
+    replaced: set[int] = set()
     for operator in operators:
         found[operator.output.index] = operator
         if operator.kind != "BATCH_TO_SPACE_ND":
@@ -130,8 +131,13 @@ def _with_dilations(operators: Sequence[Operator]) -> list[Operator]:
             frames, dilation, padding = chain[0].inputs
             before = padding.example[:, 0] - operator.inputs[2].example[:, 0]
             blocks = tuple(zip(dilation.example.tolist(), before.tolist(), strict=True))
-            for step in chain:
-                del found[step.output.index]
+            replaced.update(step.output.index for step in chain[:-1])
             ends = {"inputs": (frames, *inner[0].inputs[1:]), "output": operator.output}
             found[operator.output.index] = replace(inner[0], blocks=blocks, **ends)  # type: ignore[arg-type]
+    # Several convolutions, such as a filter and its gate, may share the thinned frames.
+    for index, operator in reversed(list(found.items())):
+        if index in replaced:
+            del found[index]
+        else:
+            replaced.difference_update(tensor.index for tensor in operator.inputs)
     return list(found.values())

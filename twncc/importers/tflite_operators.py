@@ -349,6 +349,7 @@ OPERATORS: dict[str, Reader] = {
     "SLICE": _slice,
     "SOFTMAX": _AT_THE_END,
     "SPACE_TO_BATCH_ND": _AROUND_A_CONVOLUTION,
+    "SQUARE": partial(_function, np.square),
     "STRIDED_SLICE": _slice,
     "SUB": _sum,
     "SUM": partial(_reduction, SumPool),
