@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,12 +13,10 @@ from tests import reference
 from tests.networks import affine, conv, network, ternary
 from tests.verilog_bench import check_design, library_flags
 from twncc.ir.ops import Conv, Dense, MaxPool
+from twncc.targets.families import family_named
 from twncc.targets.families.ecp5 import adders as ecp5_adders
 
-COMMANDS = {
-    "xilinx": "synth_xilinx -family xc7 -flatten -noiopad -noclkbuf -nodsp",
-    "ecp5": "synth_ecp5 -nodsp",
-}
+OPTIONS = {"xilinx": "-noclkbuf -nodsp", "ecp5": "-nodsp"}
 WEIGHTS = np.random.default_rng(0).integers(-4, 4, (4, 3))
 TREES = network(
     (64, 1),
@@ -40,11 +39,11 @@ def check_netlist(net, folder, target, **options):
     """Returns the vendor cells that the design uses."""
     design = twncc.generate(net, folder, target=target, effort="fast", **options)
     sources = design.manifest.sources
-    script = (
-        f"read_verilog {' '.join(sources)}; {COMMANDS[target]} -top net -run :check; "
-        "splitnets; write_verilog -noattr netlist.v"
-    )
-    subprocess.run(["yosys", "-q", "-p", script], cwd=folder, check=True)
+    flow = family_named(target).flow
+    flow = replace(flow, command=f"{flow.command} {OPTIONS[target]}")
+    script = [f"read_verilog {' '.join(sources)}", *flow.script("net", until="check")]
+    script += ["splitnets", "write_verilog -noattr netlist.v"]
+    subprocess.run(["yosys", "-q", "-p", "; ".join(script)], cwd=folder, check=True)
     manifest = json.loads((folder / "manifest.json").read_text())
     manifest["sources"] = ["netlist.v"]
     (folder / "manifest.json").write_text(json.dumps(manifest))

@@ -3,12 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from twncc.targets.adders import AdderModel
-from twncc.targets.families.xilinx import slices
 from twncc.targets.families.xilinx.boards import BOARD_SUPPORT
+from twncc.targets.families.xilinx.flow import FLOW
 from twncc.targets.family import PRICES, AdderLuts, Dsp, Fabric, Family
-from twncc.targets.flow import Flow
 from twncc.targets.memories import MemoryShape, kbit_blocks
-from twncc.targets.resources import Area, Resources
+from twncc.targets.resources import Resources
 
 if TYPE_CHECKING:
     from twncc.targets.cells import Cells
@@ -39,23 +38,6 @@ _FABRIC = Fabric(
     ),
 )
 
-_FLOW = Flow(
-    "synth_xilinx -family xc7 -flatten -noiopad",
-    {
-        rf"LUT[1-6](_2)?|INV|{slices.ROUTE_THROUGH}|{slices.SPLIT}": Area(luts=1),
-        r"FD[CPRS]E(_1)?": Area(flip_flops=1),
-        r"SRLC?(16|32)E": Area(shift_registers=1),
-        r"RAM(32|64)X1S": Area(lut_ram=1),
-        r"RAM(32|64)X1D|RAM128X1S": Area(lut_ram=2),
-        r"RAM(32|64)M|RAM128X1D|RAM256X1S": Area(lut_ram=4),
-        r"RAMB18E1": Area(block_ram=1),
-        r"RAMB36E1": Area(block_ram=2),
-        r"DSP48E1": Area(dsps=1),
-    },
-    packing=slices.further_luts,
-    standalone="synth_xilinx -top {top} -family xc7 -noiopad -noclkbuf",
-)
-
 
 def _device(part: str, luts: int, lut_ram: int, blocks: int, dsps: int) -> dict[str, Any]:
     logic = {"luts": luts, "flip_flops": 2 * luts, "lut_ram": lut_ram}
@@ -83,7 +65,7 @@ XILINX = Family(
     "Xilinx 7-series",
     _FABRIC,
     PRICES,
-    _FLOW,
+    FLOW,
     _DEVICES,
     make_cells=_cells,
     vendor_script="synth/vivado.tcl",
