@@ -58,7 +58,11 @@ class Beat:
         return pack(unpack(payload, self), self.interval.bits) if self.pattern else payload
 
     def constant(self, values: Iterable[int]) -> Const:
-        return Const.cast(self.pack(Const(value) for value in values))
+        """What `pack` gives for numbers. Every estimate of a padded layer asks for it."""
+        payload = bits = 0
+        for value, lane in zip(values, cycle(self.words)):
+            payload, bits = payload | int(value) % (1 << lane.bits) << bits, bits + lane.bits
+        return Const(payload, bits)
 
 
 class StreamComponent(wiring.Component):

@@ -45,9 +45,14 @@ class Noise:
             ends = np.sort(np.broadcast_arrays(low, high - count * step), axis=0)
             edge = (values.mean(axis=0) - count * step / 2).clip(*ends)
             origin = low + np.rint((edge - low) / grid) * grid + step / 2
-        trials = replace(levels, step=step, origin=origin, bits=WIDTHS[:, None])
-        errors = trials.real(values[:, None, None]) - values[:, None, None]
-        squares = errors.var(axis=0) if levels.movable else np.square(errors).mean(axis=0)
+        squares = np.empty_like(step)
+        # One trial at a time stays in the processor's cache.
+        for trial in np.ndindex(step.shape[:2]):
+            rounding = replace(
+                levels, step=step[trial], origin=origin[trial], bits=WIDTHS[trial[1]]
+            )
+            errors = rounding.real(values) - values
+            squares[trial] = errors.var(0) if levels.movable else np.square(errors).mean(0)
         # A channel that is constant on these values counts as all noise.
         harm = worth * np.minimum((squares + 1e-12) / (variance + 1e-12), 1.0 + 1e-6 * squares)
         total = harm if levels.per_channel else harm.sum(axis=2, keepdims=True)
