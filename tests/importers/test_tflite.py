@@ -12,6 +12,7 @@ from tests.importers.tflite_models import Model, frames_of, reference
 from tests.quick_tier import will_start_a_program
 from tests.verilog_bench import check_design
 from twncc.fixed import Format
+from twncc.ir.model import quantize_input
 
 CONVERTED = Path(__file__).parents[1] / "fixtures" / "tflite"
 SHAPE = (6, 5, 3)
@@ -200,22 +201,38 @@ def test_bytes_that_the_model_casts(tmp_path):
     )
 
 
-def residual(folder):
+def residual(folder, dtype="int8"):
     """Each form of rescaling: one line, two roundings, a clip, and a sum."""
-    m = Model((3, 3, 2))
+    m = Model((3, 3, 2), dtype)
     x = m.conv(0, (2, 2, 2, 2), grid=(0.09, -100), act="RELU6")
     x = m.op("ADD", x, m.conv(x, (0, 2, 1, 2), grid=(0.11, 20)), grid=(0.2, -3), options="Add")
     m.dense(m.pool("AVERAGE", x, (2, 3)), (3, 4), grid=(0.1, 5))
-    path, frames = m.save(folder), frames_of(m.shape, "int8", 12)
+    path, frames = m.save(folder), frames_of(m.shape, dtype, 12)
     return twncc.import_model(path, folder).network, frames, reference(path, frames)
 
 
-@pytest.mark.parametrize("goal", [{}, {"input_interval": 9, "target": "ecp5"}], ids=str)
-def test_the_verilog_gives_them(goal, tmp_path):
+@pytest.mark.parametrize(
+    ("dtype", "goal"), [("int8", {}), ("uint8", {"input_interval": 9, "target": "ecp5"})], ids=str
+)
+def test_the_verilog_gives_them(dtype, goal, tmp_path):
     will_start_a_program()
-    network, frames, expected = residual(tmp_path)
+    network, frames, expected = residual(tmp_path, dtype)
     design = twncc.generate(network, tmp_path / "rtl", effort="fast", jobs=1, **goal)
     check_design(design.folder, frames, expected)
+
+
+def test_the_verilog_of_a_depth_multiplier_between_float_ends(tmp_path):
+    will_start_a_program()
+    m = Model((3, 3, 2), "float32")
+    m.dtype = np.dtype("int8")
+    x = m.conv(m.op("QUANTIZE", 0, grid=(1 / 128, 7)), (0, 2, 2, 4), 2, grid=(1 / 32, 11))
+    m.op("DEQUANTIZE", x, dtype="float32")
+    path, frames = m.save(tmp_path), frames_of(m.shape, "float32", 6)
+    network = twncc.import_model(path, tmp_path).network
+    design = twncc.generate(network, tmp_path / "rtl", effort="fast", jobs=1)
+    expected = np.ldexp(reference(path, frames).astype(float), network.tensors[-1].frac)
+    assert not (expected % 1).any()
+    check_design(design.folder, quantize_input(network.input, frames), expected.astype(int))
 
 
 def test_the_c_model_gives_them(tmp_path):
