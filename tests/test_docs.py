@@ -33,24 +33,9 @@ def shell(script, folder):
     return run.stdout
 
 
-@pytest.fixture
-def follow(default_run, tmp_path):
-    """Runs a script in `tmp_path`. The default training that it starts with is already done."""
-
-    def follow(script):
-        first, rest = script.split("\n", 1)
-        assert first.partition("#")[0].strip() == "twncc train --nu 1.3"
-        shutil.copytree(default_run[0], tmp_path, dirs_exist_ok=True)
-        return shell(rest, tmp_path)
-
-    return follow
-
-
-def test_the_readme(follow):
-    (script,) = blocks("README.md", "sh")
-    printed = follow(script)
-    assert "Every output equals the integer model's." in printed
-    assert "Cycles per frame: 784" in printed
+def commands_of(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [line.partition("#")[0].strip() for line in lines]
 
 
 def test_the_demo(default_run, tmp_path, monkeypatch):
@@ -86,8 +71,18 @@ def test_from_recordings_to_a_bitstream(tmp_path):
     assert (tmp_path / "build" / "twn.bin").stat().st_size > 100_000
 
 
-def test_from_training_to_synthesis(follow, tmp_path):
-    follow("".join(blocks("docs/digits.md", "sh")))
+def test_the_readmes_commands_are_steps_of_the_page_on_digits():
+    readme = commands_of("README.md")
+    assert readme and readme == [step for step in commands_of("docs/digits.md") if step in readme]
+
+
+def test_from_training_to_synthesis(default_run, tmp_path):
+    training, *rest = commands_of("docs/digits.md")
+    assert training == "twncc train --nu 1.3"
+    shutil.copytree(default_run[0], tmp_path, dirs_exist_ok=True)
+    printed = shell("\n".join(rest), tmp_path)
+    assert "Every output equals the integer model's." in printed
+    assert "Cycles per frame: 784" in printed
     fast, slow = (
         json.loads((tmp_path / name / "manifest.json").read_text()) for name in ("rtl", "slow")
     )

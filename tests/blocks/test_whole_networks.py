@@ -22,9 +22,13 @@ def assert_clean(manifest, folder):
     assert not any("lint_off" in (folder / name).read_text() for name in manifest.sources)
 
 
-@pytest.mark.parametrize("serial", [False, True])
-def test_the_demo_network(serial, tmp_path):
-    manifest = twncc.generate(DEMO, tmp_path, serial=serial, effort="fast").manifest
+def test_the_serial_demo_network_is_clean(tmp_path):
+    """tests/test_docs.py simulates this form."""
+    assert_clean(twncc.generate(DEMO, tmp_path, serial=True, effort="fast").manifest, tmp_path)
+
+
+def test_the_demo_network(tmp_path):
+    manifest = twncc.generate(DEMO, tmp_path, effort="fast").manifest
     assert_clean(manifest, tmp_path)
     result = twncc.simulate(tmp_path, data="mnist5k", frames=20)
     assert result.cycles_per_frame == 784
