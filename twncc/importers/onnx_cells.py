@@ -3,8 +3,9 @@
 Only our reading sees the result. ONNX Runtime still runs the file as it is.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import NodeProto, helper
@@ -22,14 +23,14 @@ def plain_cells(
     """The nodes that then lead to `outputs`. New operands are added to `constants`."""
     rewriting = _Rewriting(nodes, constants)
     read = {*outputs, *(name for node in nodes for name in node.input if name)}
-    rewritten: list[NodeProto] = []
+    rolled, rewritten = rewriting.rolled(), list[NodeProto]()
     for node in nodes:
         if node.op_type in CELL_KINDS:
             if read.intersection(node.output[2:]):
                 refusals.note(f"node {node.name!r} (LSTM): its memory, Y_c, cannot be read")
             rewritten += rewriting.one_output(node)
         else:
-            rewritten += rewriting.rolled(node) or [node]
+            rewritten += rolled.get("".join(node.output), [node])
     kept, wanted = [], set(outputs)
     for node in reversed(rewritten):
         if not wanted.isdisjoint(filter(None, node.output)):
@@ -49,75 +50,80 @@ def is_time_major(nodes: Sequence[NodeProto], input: str) -> bool:
     return False
 
 
+class _Linear(NamedTuple):
+    x: str
+    matrix: Array
+    bias: Array
+
+
 class _Rewriting:
     def __init__(self, nodes: Sequence[NodeProto], constants: dict[str, Array]) -> None:
-        self._constants = constants
+        self._nodes, self._constants = nodes, constants
         self._makers = {name: node for node in nodes for name in node.output}
-        # For each state of an unrolled layer: the step, the node in its place, and the products.
-        self._states: dict[str, tuple[int, NodeProto, str]] = {}
 
     def one_output(self, cell: NodeProto) -> Iterator[NodeProto]:
         every, last, memory = [*cell.output, "", ""][:3]
         every = every or f"{cell.name}\0steps"
-        yield (plain := helper.make_node(cell.op_type, cell.input, [every], cell.name))
+        plain = helper.make_node(cell.op_type, cell.input, [every], cell.name, domain=cell.domain)
         plain.attribute.extend(cell.attribute)
-        plain.domain = cell.domain
-        yield self._gather(every, -1, last, name=f"{cell.name}_last")
-        # That is refused. This only gives the later nodes a tensor of the right shape.
-        yield self._gather(every, -1, memory, name=f"{cell.name}_memory")
+        yield plain
+        yield self._gather(f"{cell.name}_last", every, -1, last)
+        # Reading the memory is refused. This only gives the later nodes a tensor of its shape.
+        yield self._gather(f"{cell.name}_memory", every, -1, memory)
 
-    def rolled(self, node: NodeProto) -> list[NodeProto]:
-        """PyTorch's dynamo exporter unrolls `nn.RNN`. This is a step of that, from an RNN node."""
-        total = self._made(node, "Add") if node.op_type in ("Relu", "Tanh") else None
-        share = total and self._made(self._made(total, "Squeeze", 1), "Slice")
-        if not (total and share and (inputs := self._linear(share.input[0]))):
-            return []
-        bounds = [np.ravel(self._constants.get(name, ())).tolist() for name in share.input[1:4]]
-        if total.input[0] in self._constants and bounds == [[0], [1], [0]]:
-            # The first state is zero, so its product has been folded into this constant.
-            start = np.zeros(inputs[1].shape[1:], inputs[1].dtype)
-            cell = self._cell(node, *inputs, self._constants[total.input[0]] + start)
-            nodes = [cell, self._gather(cell.output[0], 0, f"{cell.output[0]}\0", axis=1)]
-            self._states[node.output[0]] = 0, cell, share.input[0]
-            self._constants[cell.input[2]] = np.zeros((1, len(start), len(start)), start.dtype)
-            return [*nodes, self._gather(nodes[1].output[0], [0], node.output[0])]
-        before, matrix, _ = self._linear(total.input[0]) or ("", None, None)
-        if before not in self._states or matrix is None:
-            return []
-        step, cell, products = self._states[before]
-        if (products, bounds) != (share.input[0], [[step + 1], [step + 2], [0]]):
-            return []
-        self._states[node.output[0]] = step + 1, cell, products
-        self._constants[cell.input[2]] = matrix.T[np.newaxis]
-        return [self._gather(f"{cell.output[0]}\0", [step + 1], node.output[0])]
+    def rolled(self) -> dict[str, list[NodeProto]]:
+        """PyTorch's dynamo exporter unrolls `nn.RNN`. These nodes replace each step's activation.
 
-    def _cell(self, first: NodeProto, x: str, kernel: Array, bias: Array, own: Array) -> NodeProto:
-        name, units = f"rnn_{first.output[0]}", kernel.shape[1]
-        operands = [f"{name}\0{key}" for key in "WRB"]
-        self._constants[operands[0]] = kernel.T[np.newaxis]
-        self._constants[operands[2]] = np.append(bias, own.ravel()[:units])[np.newaxis]
-        settings: dict[str, Any] = {"hidden_size": units, "activations": [first.op_type]}
-        return helper.make_node("RNN", [x, *operands], [f"{name}\0steps"], name, **settings)
+        The weights are those of the second step. The check against the whole file holds the rest.
+        """
+        layers: dict[str, list[NodeProto]] = defaultdict(list)
+        for node in self._nodes:
+            total = self._maker(node, "Add") if node.op_type in ("Relu", "Tanh") else None
+            if share := self._maker(self._maker(total, "Squeeze", 1), "Slice"):
+                steps = layers[share.input[0]]
+                bounds = [np.ravel(self._constants.get(n, ())).tolist() for n in share.input[1:4]]
+                steps += [node] * (bounds == [[len(steps)], [len(steps) + 1], [0]])
+        replacements = {}
+        for shares, steps in layers.items():
+            first = self._linear(shares)
+            second = steps[1:] and self._linear(self._makers[steps[1].input[0]].input[0])
+            if first and second and second.x == steps[0].output[0]:
+                cell = self._cell(steps[0], first, second)
+                every = f"{cell.output[0]}\0"
+                for number, (state,) in enumerate(step.output for step in steps):
+                    replacements[state] = [self._gather(state, every, [number], state)]
+                squeeze = self._gather(cell.name, cell.output[0], 0, every, axis=1)
+                replacements[steps[0].output[0]][:0] = cell, squeeze
+        return replacements
 
-    def _linear(self, name: str) -> tuple[str, Array, Array] | None:
-        """The tensor, matrix and bias, if `name` is a product with or without one."""
-        total = self._makers.get(name)
-        biased = total is not None and total.op_type == "Add" and total.input[-1] in self._constants
-        product = self._made(total, "MatMul") if biased else total
+    def _cell(self, step: NodeProto, input: _Linear, state: _Linear) -> NodeProto:
+        name = f"rnn_{step.output[0]}"
+        arrays = input.matrix.T, state.matrix.T, np.append(input.bias, state.bias)
+        operands = {f"{name}\0{n}": array[np.newaxis] for n, array in enumerate(arrays)}
+        self._constants |= operands
+        settings: dict[str, Any] = {"hidden_size": len(state.matrix), "activations": [step.op_type]}
+        return helper.make_node("RNN", [input.x, *operands], [f"{name}\0steps"], name, **settings)
+
+    def _linear(self, name: str) -> _Linear | None:
+        """If `name` is a product with a matrix, with or without a bias."""
+        product, bias = self._makers.get(name), None
+        if product and product.op_type == "Add":
+            product, bias = self._maker(product, "MatMul"), self._constants.get(product.input[-1])
         if not product or product.op_type != "MatMul":
             return None
-        if (matrix := self._constants.get(product.input[-1])) is None or matrix.ndim != 2:
+        # The exporter leaves the transpose of a large matrix to the runtime.
+        transpose = self._maker(product, "Transpose", 1)
+        matrix = self._constants.get(transpose.input[0] if transpose else product.input[-1])
+        if matrix is None or matrix.ndim != 2:
             return None
-        bias = self._constants[total.input[-1]] if total and biased else 0
-        return product.input[0], matrix, bias + np.zeros_like(matrix[0])
+        matrix = matrix.T if transpose else matrix
+        return _Linear(product.input[0], matrix, np.zeros_like(matrix[0]) if bias is None else bias)
 
-    def _made(self, node: NodeProto | None, kind: str, operand: int = 0) -> NodeProto | None:
+    def _maker(self, node: NodeProto | None, kind: str, operand: int = 0) -> NodeProto | None:
         """The node that gives that operand of `node`, if it is of this `kind`."""
         names = node.input[operand : operand + 1] if node else ()
         return next((m for m in map(self._makers.get, names) if m and m.op_type == kind), None)
 
-    def _gather(self, x: str, at: Any, y: str, *, axis: int = 0, name: str = "") -> NodeProto:
+    def _gather(self, name: str, x: str, at: Any, y: str, *, axis: int = 0) -> NodeProto:
         self._constants[f"{y}\0at"] = np.array(at)
-        return helper.make_node(
-            "Gather", [x, f"{y}\0at"], [y], name or y.partition("\0")[0], axis=axis
-        )
+        return helper.make_node("Gather", [x, f"{y}\0at"], [y], name, axis=axis)
