@@ -109,6 +109,12 @@ def test_sim_follows_a_state_past_the_end_of_its_vectors(tmp_path):
     assert result.outputs[:4].tolist() == [[1], [2], [3], [4]]
 
 
+def test_the_report_shows_a_cell(tmp_path):
+    design = twncc.generate(stacked(), tmp_path)
+    page = twncc.write_report(design.folder).path.read_text()
+    assert "2 units, every step" in page and "cell-tree" in page
+
+
 def test_windows_of_a_stream_each_start_afresh(tmp_path):
     manifest = check_in_bench(stacked(3, all_steps=False), tmp_path, stream=True, hop=2)
     assert manifest.stream.window == 3

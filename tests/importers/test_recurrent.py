@@ -32,8 +32,8 @@ def check(model, folder, expected, frames=FRAMES):
     return [layer.all_steps for layer in network.layers if isinstance(layer, Recurrent)]
 
 
-def keras_model(*stack, shape=(6, 3)):
-    model, random = keras.Sequential([keras.Input(shape), *stack]), np.random.default_rng(0)
+def keras_model(*stack, shape=(6, 3), batch=None):
+    model, random = keras.Sequential([keras.Input(shape, batch), *stack]), np.random.default_rng(0)
     model.set_weights([random.normal(0, 0.5, weight.shape) for weight in model.weights])
     return model
 
@@ -140,6 +140,7 @@ def test_tflite_s_fused_rnn(tmp_path):
     [
         (lambda: [layers.Bidirectional(layers.GRU(2))], "must run forwards only"),
         (lambda: [layers.LSTM(2, go_backwards=True)], "must run forwards only"),
+        (lambda: [layers.GRU(2, stateful=True)], "With --stream, a layer that returns every"),
         (lambda: [layers.Masking(), layers.GRU(2)], "no mask"),
         (lambda: [layers.GRU(2, "gelu")], "its activation is 'gelu'; it must be one of tanh"),
         (lambda: [layers.RNN(layers.GRUCell(2))], "use a plain GRU"),
@@ -149,7 +150,7 @@ def test_tflite_s_fused_rnn(tmp_path):
 @pytest.mark.filterwarnings("ignore:.*mask attached")
 @pytest.mark.parametrize("name", [None, "model.keras"])
 def test_keras_refusals(stack, words, name, tmp_path):
-    assert words in refusal(keras_model(*stack()), tmp_path, name)
+    assert words in refusal(keras_model(*stack(), batch=1), tmp_path, name)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ from twncc.importers.keras_graph import (
     subclass_error,
 )
 from twncc.importers.keras_layers import LAYERS, STEPWISE
-from twncc.importers.keras_recurrent import CELLS, wrapper_error
+from twncc.importers.keras_recurrent import CELLS, check_settings, wrapper_error
 from twncc.importers.refusals import Refusals, unsupported
 from twncc.ir.check import within
 
@@ -161,8 +161,9 @@ def _layer(entry: Entry, allowed: tuple[Any, ...] = (*LAYERS, keras.layers.Input
         if inner["class_name"].rpartition(">")[2] not in (step.__name__ for step in STEPWISE):
             raise wrapper_error(inner["class_name"])
         own["layer"] = _layer(inner, STEPWISE)
-    if options.pop("time_major", False):
-        raise TwnccError("it is time_major; the batch must be the first axis")
+    if kind in CELLS:
+        check_settings(options)
+        options.pop("time_major", None)
     if gate := options.pop("recurrent_activation", None):
         own["recurrent_activation"] = _activation(gate)
     options = {key: _plain(value, key=key) for key, value in options.items()}

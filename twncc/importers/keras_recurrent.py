@@ -1,5 +1,6 @@
 """Keras's GRU, LSTM and SimpleRNN."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from keras import layers
@@ -14,19 +15,24 @@ from twncc.ir.ops.recurrent import Gru, Lstm, Recurrent, Rnn
 from twncc.train.layers import as_reals
 
 CELLS: dict[Any, type[Recurrent]] = {layers.GRU: Gru, layers.LSTM: Lstm, layers.SimpleRNN: Rnn}
+_REFUSED = {
+    "go_backwards": ONE_WAY,
+    "stateful": "it is stateful; give its weights to one that is not. With --stream, a layer that "
+    "returns every step keeps its state",
+    "return_state": "it returns its state; leave out return_state",
+    "time_major": "it is time_major; the batch must be the first axis",
+}
+
+
+def check_settings(settings: Mapping[str, Any]) -> None:
+    for key, reason in _REFUSED.items():
+        if settings.get(key):
+            raise TwnccError(reason)
 
 
 def convert(layer: Any, operands: list[Any], builder: GraphBuilder) -> SourceValue:
     """`operands` are the arguments of its call that are no flags."""
-    if layer.go_backwards:
-        raise TwnccError(ONE_WAY)
-    if layer.stateful:
-        raise TwnccError(
-            "it is stateful; give its weights to one that is not. With --stream, a layer that "
-            "returns every step keeps its state"
-        )
-    if layer.return_state:
-        raise TwnccError("it returns its state; leave out return_state")
+    check_settings(vars(layer))
     if len(operands) > 1:
         raise TwnccError("it is given a mask or an initial state; each frame must start from zeros")
     cell, settings = layer.cell, {"all_steps": bool(layer.return_sequences)}

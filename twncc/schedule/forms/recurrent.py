@@ -152,7 +152,7 @@ class Loop:
         if self.gates.latency + arrivals[-1] > self.clocks:
             return None
         cell = Recurrence(
-            "cell",
+            "recurrence",
             context.input.with_lanes(lanes * layer.gates),
             state,
             self.gates,
