@@ -11,7 +11,7 @@ from twncc.ir.ops import Select
 from twncc.train.architecture import read_architecture
 from twncc.train.outline import outline
 
-X = np.random.default_rng(0).integers(0, 256, (100, 4, 8, 3))
+X = np.random.default_rng(0).integers(0, 256, (100, 6, 8, 3))
 MASK = (X[..., 0] > 127) * 1
 THREE = X[..., 0] // 86
 
@@ -67,11 +67,28 @@ def test_a_segmentation_is_scored_by_its_pixels(layers):
     assert (scores.accuracy, scores.mean_iou) == pytest.approx((4 / 6, (3 / 5 + 1 / 3) / 2))
 
 
-@pytest.mark.parametrize("size", [(8, 12), (4, 4)], ids=str)
+@pytest.mark.parametrize("size", [(8, 12), (7, 10), (4, 5)], ids=str)
 def test_the_preset_fits_any_size(size):
     data = learnt(np.random.default_rng(0).random((10, *size, 2)), np.ones((10, *size, 3)) / 2)
     unet = read_architecture(None, data.train, data.test)
     assert unet.name == "unet" and outline(unet, data.train.x)[0].tensors[-1].shape == (*size, 3)
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({}, "either the key"),
+        ({"like": "conv1"}, "no earlier layer"),
+        ({"like": "input"}, "cannot bring"),
+    ],
+)
+def test_a_pad_needs_a_size_that_it_can_reach(keys, words):
+    data, layers = (
+        learnt(X, MASK),
+        [{"kind": "upsample"}, {"kind": "pad", **keys}, {"kind": "conv"}],
+    )
+    with pytest.raises(twncc.TwnccError, match=f"layer 2: .*{words}"):
+        read_architecture({"layer": layers}, data.train, data.test)
 
 
 def test_the_preset_learns_a_class_for_each_pixel(tmp_path):

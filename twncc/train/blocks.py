@@ -1,7 +1,7 @@
 """The `[[layer]]` tables of an architecture file, checked and fitted to the shape of a frame."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -79,6 +79,10 @@ def fit_blocks(
     for number, (name, keys) in enumerate(zip(names, tables, strict=True)):
         last, inputs = number == len(tables) - 1, [tensors[n] for n in sources[number]]
         with within(f"layer {number + 1}"):
+            if isinstance(keys, schema.ArchPadKeys):
+                keys = _with_padding(
+                    keys, inputs[0], dict(zip([INPUT, *names], tensors, strict=False))
+                )
             layer = _layer(name, keys, inputs[0], classes=classes * last, note=note)
             block = ArchBlock(replace(layer, inputs=tuple(keys.inputs)), sources[number])
             output = check_layer(block.layer, inputs)
@@ -172,12 +176,32 @@ def _layer(name: str, keys: ArchLayerKeys, tensor: Tensor, *, classes: int, note
             stride = size if keys.stride is None else _per_axis(keys.stride, tensor)
             return _POOLS[keys.kind](name, size, stride, _padding(keys.padding, size, ()))
         case schema.ArchPadKeys():
+            assert keys.padding is not None
             return Pad(name, keys.padding)
         case schema.ArchUpsampleKeys():
             return Upsample(name, _per_axis(keys.factor, tensor), keys.mode)
         case schema.ArchGrowthKeys():
             return DepthToSpace(name, _per_axis(keys.factor, tensor))
     return Add(name) if keys.kind == "add" else Concat(name)
+
+
+def _with_padding(
+    keys: schema.ArchPadKeys, tensor: Tensor, earlier: Mapping[str, Tensor]
+) -> schema.ArchPadKeys:
+    """With the padding that brings `tensor` to the size of the layer `like`, if that is given."""
+    if (keys.like is None) == (keys.padding is None):
+        raise TwnccError("a pad needs either the key 'padding' or the key 'like'")
+    if keys.like is None:
+        return keys
+    if keys.like not in earlier:
+        raise TwnccError(f"like is {keys.like!r}, no earlier layer; {suggest(keys.like, earlier)}")
+    sizes, wanted = tensor.shape[:-1], earlier[keys.like].shape[:-1]
+    if len(sizes) != len(wanted) or np.less(wanted, sizes).any():
+        raise TwnccError(
+            f"padding cannot bring {list(sizes)} to the {list(wanted)} of {keys.like!r}"
+        )
+    edges = tuple((0, end - size) for size, end in zip(sizes, wanted, strict=True))
+    return keys.model_copy(update={"padding": edges})
 
 
 def _conv(name: str, keys: schema.ArchConvKeys, tensor: Tensor, *, filters: int) -> Conv:

@@ -10,7 +10,7 @@ from scipy.special import expit
 from twncc.fixed import Format, Reals
 from twncc.ir.graph import Graph
 from twncc.ir.layer import Layer
-from twncc.ir.ops import MaxPool, Relu
+from twncc.ir.ops import MaxPool, Pad, Relu
 from twncc.ir.ops.upsample import Upsample
 from twncc.ir.tensor import Tensor
 from twncc.ir.wiring import INPUT
@@ -48,6 +48,8 @@ def outline(architecture: Architecture, frames: Reals) -> tuple[Graph, dict[str,
 
 
 def _layers(block: ArchBlock, number: int, draft: Draft, input: Tensor) -> list[Layer]:
+    if isinstance(block.layer, Pad) and not np.any(block.layer.padding):
+        return []
     layers = [block.layer]
     if isinstance(block.layer, Upsample) and (gain := block.layer.gain(input)) > 1:
         layers.append(Scale(draft.fresh(f"{block.name}_scale"), 1 / gain))

@@ -110,7 +110,8 @@ class ArchPoolKeys(ArchLayerKeys):
 
 
 class ArchPadKeys(ArchLayerKeys):
-    padding: EdgesKey
+    padding: EdgesKey | None = None
+    like: str | None = None
 
 
 class ArchGrowthKeys(ArchLayerKeys):
