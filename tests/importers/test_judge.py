@@ -52,3 +52,15 @@ def test_a_few_clear_frames_do_not_excuse_rough_scores(frames, safe):
     scores, labels = SCORES[:frames], LABELS[:frames]
     rough = scores + np.random.default_rng(0).normal(0, 0.1, scores.shape)
     assert (judge(scores, labels).risk(rough) <= 1) == safe
+
+
+def test_targets_in_other_units_excuse_nothing():
+    fractions = np.random.default_rng(0).random((50, 4, 4, 1))
+    data = DataSplit(fractions, None, targets=255 * fractions)
+    assert not Judge.on(data, fractions, softmax=False, random=False).keeps(2 * fractions)
+
+
+def test_a_mask_is_no_target_for_a_logit():
+    logits = np.random.default_rng(0).normal(0.5, 0.6, (50, 4, 4, 1))
+    data = DataSplit(logits, None, targets=(logits > 0.5) * 1.0, masks=True)
+    assert not Judge.on(data, logits, softmax=False, random=False).keeps(logits.clip(0, 1))

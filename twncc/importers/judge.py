@@ -60,7 +60,7 @@ class Judge:
         threshold = likely_threshold(expected) if threshold is None else threshold
         scores = _score_rows(expected if probabilities is None else probabilities)
         targets = None if data.targets is None else data.targets.reshape(len(data), -1)
-        suit = targets is not None and targets.shape[1] == expected[0].size
+        suit = targets is not None and targets.shape[1] == expected[0].size and not data.masks
         return Judge(
             expected,
             classes_of(scores, threshold=threshold),
@@ -100,9 +100,7 @@ class Judge:
                 self.classes(outputs) == self._truth
             )
             return bool(lost < ACCURACY_BOUND * len(self._truth))
-        ours, theirs = self.rmse(outputs), self.rmse(self.expected)
-        as_good = ours is not None and theirs is not None and ours <= theirs * (1 + _RMSE_BOUND)
-        return as_good or self.error(outputs) <= ERROR_BOUND
+        return self._as_near_the_targets(outputs) or self.error(outputs) <= ERROR_BOUND
 
     def risk(self, outputs: Reals) -> float:
         """The share of its allowance that a network uses. Up to 1 is safe."""
@@ -139,6 +137,13 @@ class Judge:
         # Independent errors add as squares, so this much raises the RMSE by its bound.
         harmless = self.error(self.targets.reshape(self.expected.shape)) * np.sqrt(2 * _RMSE_BOUND)
         return float(np.clip(harmless, _FINEST_AIM, _ERROR_AIM))
+
+    def _as_near_the_targets(self, outputs: Reals) -> bool:
+        ours, theirs = self.rmse(outputs), self.rmse(self.expected)
+        if ours is None or theirs is None or self.targets is None:
+            return False
+        # Targets that the source itself misses, such as bytes for its fractions, excuse nothing.
+        return ours <= theirs * (1 + _RMSE_BOUND) and theirs < self.targets.std()
 
     def _class_risk(self, outputs: Reals, truth: Ints) -> float:
         """Counts of changed answers are noisy, so their chance is also estimated from margins."""
