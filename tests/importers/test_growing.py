@@ -183,7 +183,18 @@ def keras_decoder():
     return with_signs(sequential((5,), layers.Dense(6), layers.Reshape((3, 2)), *grow))
 
 
-@pytest.mark.parametrize("build", [keras_unet, keras_decoder])
+def keras_espcn():
+    import keras
+    from keras import layers, ops
+
+    x = keras.Input((3, 4, 1))
+    y = layers.Conv2D(8, 3, padding="same")(x)
+    blocks = ops.transpose(ops.reshape(y, (-1, 3, 4, 2, 2, 2)), (0, 1, 4, 2, 5, 3))
+    parts = [ops.reshape(blocks, (-1, 6, 8, 2)), ops.depth_to_space(y, 2)]
+    return with_signs(keras.Model(x, layers.Concatenate()(parts)))
+
+
+@pytest.mark.parametrize("build", [keras_unet, keras_decoder, keras_espcn])
 def test_a_keras_file(build, tmp_path):
     (model := build()).save(tmp_path / "model.keras")
     x = np.random.default_rng(1).uniform(-1, 1, (6, *model.inputs[0].shape[1:]))

@@ -62,7 +62,7 @@ def test_a_frozen_variable_keeps_its_values(nested, variable, tmp_path):
 def test_functions_are_refused_with_a_way_round(saved, tmp_path):
     x = keras.Input((6,))
     y = layers.Dense(4, activation=lambda x: x)(x)
-    model = keras.Model(x, keras.ops.reshape(y, (-1, 2, 2)))
+    model = keras.Model(x, keras.ops.cumsum(y, axis=-1))
     model.save(tmp_path / "model.keras")
     with pytest.raises(
         twncc.TwnccError, match=r"(?s)activation '<lambda>'.*keras.ops.*use a layer"

@@ -73,3 +73,12 @@ def test_recurrent_layers_with_the_batch_first_or_second(kind, first, tmp_path):
     twncc.import_model(module, tmp_path, data=data, weight_bits=12, act_bits=12)
     result, expected = twncc.run(tmp_path, data), module(x if first else x.transpose(0, 1))
     np.testing.assert_allclose(np.ldexp(result.output, -result.frac), expected.detach(), atol=0.003)
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest-exact"])
+def test_upsampling_that_the_exporter_would_spell_as_gathers(mode, tmp_path):
+    module = nn.Upsample(scale_factor=3, mode=mode)
+    x = np.random.default_rng(0).random((20, 1, 8), np.float32)
+    twncc.import_model(module, tmp_path, input_shape=(8, 1), input_range=(0, 1))
+    (output,) = twncc.run(tmp_path, {"x": x}).outputs
+    np.testing.assert_allclose(output.real, module(torch.tensor(x))[:, 0], atol=0.01)

@@ -9,6 +9,7 @@ from twncc.importers.keras_file import MODELS, Entry, entries, is_link, links
 from twncc.importers.keras_graph import (
     ACTIVATIONS,
     ARGMAX,
+    DEPTH_TO_SPACE,
     DIFFERENCE,
     INDEXING,
     PRODUCT,
@@ -23,6 +24,7 @@ _FUNCTIONS = {
     **{f"nn.{name}": _ACTIVATIONS[name] for name in ("relu", "relu6", "silu")},
     **{f"math.{name}": _ACTIVATIONS[name] for name in ("sigmoid", "tanh")},
     "__operators__.getitem": INDEXING, "math.argmax": ARGMAX,
+    **dict(zip(["nn.depth_to_space"], DEPTH_TO_SPACE, strict=False)),
 }  # fmt: skip
 # Settings that did nothing in Keras 2, and that Keras 3 refuses.
 _DROPPED = {
@@ -105,17 +107,25 @@ def _layer(entry: Entry) -> Iterator[str]:
     if kind == "TimeDistributed":
         yield from _layer(options["layer"])
     if kind.endswith("OpLambda") and (operation := _FUNCTIONS.get(options["function"])):
-        # TensorFlow's argmax runs along axis 0 unless its call says otherwise.
-        axis = {"axis": _call(entry["inbound_nodes"][0])[-1].get("axis", 0)}
+        settings = _settings(operation, _call(entry["inbound_nodes"][0])[-1])
         entry.pop("registered_name", None)
         entry.pop("build_config", None)
         entry |= {
             "class_name": operation.__name__,
             "module": operation.__module__,
-            "config": {"name": options["name"]} | (axis if operation is ARGMAX else {}),
+            "config": {"name": options["name"]} | settings,
             "inbound_nodes": list(map(_operands, entry["inbound_nodes"])),
         }
         yield "arithmetic on tensors"
+
+
+def _settings(operation: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    """The config of `operation`, from the `keywords` of TensorFlow's function."""
+    if operation in DEPTH_TO_SPACE:
+        end = "first" if keywords.get("data_format") == "NCHW" else "last"
+        return {"block_size": keywords["block_size"], "data_format": f"channels_{end}"}
+    # TensorFlow's argmax runs along axis 0 unless its call says otherwise.
+    return {"axis": keywords.get("axis", 0)} if operation is ARGMAX else {}
 
 
 def _call(node: list[Any]) -> list[Any]:

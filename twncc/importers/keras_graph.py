@@ -22,9 +22,12 @@ ACTIVATIONS = {
     nn.Sigmoid: "sigmoid", nn.Silu: "silu", numpy.Tanh: "tanh",
 }  # fmt: skip
 ARGMAX, SPLIT = numpy.Argmax, numpy.Split
+RESHAPE, TRANSPOSE = numpy.Reshape, numpy.Transpose
+# Empty in the older versions of Keras 3.
+DEPTH_TO_SPACE = tuple(kind for name, kind in vars(nn).items() if name == "DepthToSpace")
 OPERATIONS = (
     SUM, DIFFERENCE, PRODUCT, NEGATION, *QUOTIENTS, CONCATENATION, INDEXING, MEAN, ARGMAX,
-    SPLIT, *ACTIVATIONS,
+    SPLIT, RESHAPE, TRANSPOSE, *DEPTH_TO_SPACE, *ACTIVATIONS,
 )  # fmt: skip
 
 
@@ -98,7 +101,7 @@ def is_operation(class_name: str) -> bool:
 def operation_error() -> TwnccError:
     return TwnccError(
         "this function of keras.ops is not supported; use a layer in its place, "
-        "such as Reshape, Permute or Activation"
+        "such as Activation, Rescaling or Flatten"
     )
 
 

@@ -1,5 +1,6 @@
-"""The Keras layers that make a frame larger."""
+"""The Keras layers that make a frame larger, and the operations that shuffle pixels."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from twncc.errors import TwnccError
 from twncc.importers import growing
 from twncc.importers.builder import GraphBuilder
 from twncc.importers.keras_activations import activate
+from twncc.importers.keras_graph import DEPTH_TO_SPACE, RESHAPE, TRANSPOSE
 from twncc.importers.values import SourceValue, channels_last
 from twncc.ir.ops import Upsample
 from twncc.ir.ops.upsample import Mode
@@ -17,6 +19,7 @@ from twncc.train.layers import as_reals
 
 _TRANSPOSED = (layers.Conv1DTranspose, layers.Conv2DTranspose)
 LAYERS = (*_TRANSPOSED, layers.Resizing, layers.UpSampling1D, layers.UpSampling2D)
+OPERATIONS = (RESHAPE, TRANSPOSE, *DEPTH_TO_SPACE)
 _MODES: dict[str, Mode] = {"nearest": "nearest", "bilinear": "linear"}
 
 
@@ -48,3 +51,18 @@ def convert(
         y = builder.scale(f"{name}_bias", y, b=bias)
     y = activate(layer.activation, f"{name}_activation", y, builder)
     return growing.trimmed(name, y, builder, shape)
+
+
+def rearranged(operation: Any, x: SourceValue, builder: GraphBuilder) -> SourceValue:
+    if isinstance(operation, DEPTH_TO_SPACE):
+        block, first = [operation.block_size] * 2, operation.data_format == "channels_first"
+        return growing.depth_to_space(x, builder, block, channels_first=first, block_first=True)
+    if isinstance(operation, TRANSPOSE):
+        batch, *axes = operation.axes or [-1]
+        if batch % (len(x.shape) + 1) == 0:
+            return x.transpose(list(map(x.frame_axis, axes)))
+    else:
+        batch, *shape = np.ravel(operation.newshape).tolist()
+        if prod(shape) == prod(x.shape) or (batch == 1 and -1 in shape):
+            return x.reshape(shape)
+    raise TwnccError("it changes the batch axis")

@@ -228,6 +228,8 @@ def _operation(operation: Any, operands: Sequence[Any], builder: GraphBuilder) -
     x, *more = (each for each in operands if isinstance(each, SourceValue))
     if kind is operations.INDEXING:
         return builder.crop(name, x, _index(operands[1], x))
+    if kind in keras_growing.OPERATIONS:
+        return keras_growing.rearranged(operation, x, builder)
     if kind in operations.ACTIVATIONS:
         return activate(keras.activations.get(operations.ACTIVATIONS[kind]), name, x, builder)
     if kind is operations.NEGATION:

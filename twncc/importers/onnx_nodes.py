@@ -32,8 +32,8 @@ QUANTIZERS = ("BipolarQuant", "IntQuant", "Quant", "Trunc")
 _QONNX_DOMAINS = ("qonnx.custom_op.general", "finn.custom_op.general", "onnx.brevitas")
 _ON_CONSTANTS = (
     "And", "Ceil", "Constant", "ConstantOfShape", "Equal", "Expand", "Floor", "Greater",
-    "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min", "Not", "Or", "Pow", "Reciprocal",
-    "ReduceL1", "ReduceL2", "ReduceMin", "Round", "Shape", "Sign", "Sqrt", "Where",
+    "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min", "Mod", "Not", "Or", "Pow",
+    "Reciprocal", "ReduceL1", "ReduceL2", "ReduceMin", "Round", "Shape", "Sign", "Sqrt", "Where",
 )  # fmt: skip
 # The operands that may have a fixed batch written into them.
 _TARGET_SHAPES = {"Reshape": 1, "Resize": 3}

@@ -83,6 +83,8 @@ _WAYS_ROUND = {
     "QuantizeWrapper QuantizeLayer": "import the float model with --weight-bits",
     "QLinear ConvInteger MatMulInteger DynamicQuantizeLinear QGemm": "quantise statically, in the "
     "QDQ format",
+    "GatherND": "if it is PyTorch's spelling of an upsampling, import the module itself, or export "
+    "with dynamo=False",
     "MultiThreshold": "import the QONNX file from before FINN's streamlining",
     "ArgMax ARG_MAX": "it must end the model",
     "TopK ZipMap": "end the model before this; the largest output is the class",

@@ -47,7 +47,20 @@ def _export(module: Any, example: Any, path: str) -> None:
 
         export_qonnx(module, example, path)
     else:
-        torch.onnx.export(module, (example,), path, opset_version=_OPSET, verbose=False)
+        options = {"opset_version": _OPSET, "custom_translation_table": _resizes()}
+        torch.onnx.export(module, (example,), path, verbose=False, **options)
+
+
+def _resizes() -> dict[Any, Any]:
+    """The exporter would spell these as gathers. By whole factors, the two "nearest" agree."""
+    from onnxscript.function_libs.torch_lib.ops import nn
+
+    aten = torch.ops.aten
+    return {
+        aten.upsample_linear1d.vec: nn.aten_upsample_bilinear2d_vec,
+        aten._upsample_nearest_exact1d.vec: nn.aten_upsample_nearestnd_vec,
+        aten._upsample_nearest_exact2d.vec: nn.aten_upsample_nearestnd_vec,
+    }
 
 
 class _BatchFirst(torch.nn.Module):  # type: ignore[misc]
