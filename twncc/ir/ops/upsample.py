@@ -26,7 +26,7 @@ class UpsampleKeys(GrowthKeys):
     nearest_mode: NearestMode | None = None
 
 
-class Samples(NamedTuple):
+class Sampling(NamedTuple):
     """Along one axis, output `n` lies at the input's cell `n // factor + offsets[n] / divisor`.
 
     That is within the frame, and no further than the next cell on either side.
@@ -68,13 +68,13 @@ class Upsample(Growth):
         if self.nearest_mode and self.mode != "nearest":
             raise TwnccError(f'nearest_mode has no meaning with mode = "{self.mode}"')
 
-    def samples(self, tensor: Tensor) -> list[Samples]:
+    def samples(self, tensor: Tensor) -> list[Sampling]:
         return list(map(self._along, self.sizes(tensor), self.factor))
 
     def gain(self, tensor: Tensor) -> int:
         return prod(samples.divisor for samples in self.samples(tensor))
 
-    def _along(self, size: int, factor: int) -> Samples:
+    def _along(self, size: int, factor: int) -> Sampling:
         n = np.arange(size * factor, dtype=np.int64)
         place, divisor = {
             "half_pixel": (2 * n + 1 - factor, 2 * factor),
@@ -90,7 +90,7 @@ class Upsample(Growth):
             )
         offsets = place.clip(0, (size - 1) * divisor) - n // factor * divisor
         common = int(np.gcd.reduce(offsets, initial=divisor))
-        return Samples(factor, offsets // common, divisor // common)
+        return Sampling(factor, offsets // common, divisor // common)
 
     def ranges(self, ranges: Sequence[Ranges], tensors: Sequence[Tensor]) -> Ranges:
         gain = self.gain(tensors[0])
@@ -128,7 +128,7 @@ class Upsample(Growth):
         return f"{super().describe()}, {self.mode}"
 
 
-def _c_tap(cell: str, output: str, tap: str, samples: Samples) -> list[str]:
+def _c_tap(cell: str, output: str, tap: str, samples: Sampling) -> list[str]:
     """The `cell` and the weight of an output's own cell if `tap` is 0, or else of its neighbour."""
     offset, side = f"{cell}_offset", f"{cell}_side"
     return [

@@ -15,7 +15,7 @@ from twncc.blocks.window import Window
 from twncc.fixed import Interval, Ints
 from twncc.ir.ops.depth_to_space import DepthToSpace
 from twncc.ir.ops.growth import Growth
-from twncc.ir.ops.upsample import Samples, Upsample
+from twncc.ir.ops.upsample import Sampling, Upsample
 from twncc.schedule.breaks import with_breaks
 from twncc.schedule.context import Candidate, LayerContext, divisors, output_beat, regroup
 
@@ -71,7 +71,7 @@ class _Stage:
             return (Rewire(*ends, lanes[0]),)
         return (Repeat(*ends, lanes, self.cell_beats, self.pace),)
 
-    def upsample(self, beat: Beat, samples: Samples) -> Blocks:
+    def upsample(self, beat: Beat, samples: Sampling) -> Blocks:
         """A window brings in any neighbours that the outputs need, and each pass picks its own."""
         passes = self.taken * samples.factor // self.given
         offsets = samples.offsets.reshape(-1, passes, self.given)

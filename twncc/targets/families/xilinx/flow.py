@@ -5,7 +5,7 @@ from twncc.targets.flow import Flow
 from twncc.targets.resources import Area
 
 
-class _Flow(Flow):
+class _WithoutHardBlocks(Flow):
     def script(self, top: str, *, until: str = "") -> list[str]:
         # The command's own first stage also reads every hard block of every Xilinx family. No
         # layer has one, and they take almost half of a small layer's time.
@@ -16,7 +16,7 @@ class _Flow(Flow):
         ]
 
 
-FLOW = _Flow(
+FLOW = _WithoutHardBlocks(
     "synth_xilinx -family xc7 -flatten -noiopad",
     {
         rf"LUT[1-6](_2)?|INV|{slices.ROUTE_THROUGH}|{slices.SPLIT}": Area(luts=1),
