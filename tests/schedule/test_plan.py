@@ -116,8 +116,8 @@ def test_fifos_hold_a_burst_and_no_more():
 
 
 def test_a_beat_too_wide_for_verilog_is_refused():
-    with pytest.raises(TwnccError, match=r"layer 'relu'.*80,000 bits; the limit is 65,536"):
-        plan(network((10_000,), Relu("relu"), bits=8))
+    with pytest.raises(TwnccError, match=r"layer 'relu'.*66,000 bits; the limit is 65,536"):
+        plan(network((1100,), Relu("relu"), bits=60))
 
 
 @pytest.mark.parametrize(
