@@ -10,7 +10,7 @@ from tests.networks import affine, check_in_verilog, conv, network
 from tests.random_graphs import random_graph
 from tests.verilog_bench import check_in_bench
 from twncc import CheckFailed
-from twncc.blocks import concatenate, join, requantize, running_pool, window
+from twncc.blocks import concatenate, gating, join, requantize, running_pool, window
 from twncc.blocks.ends import port
 from twncc.blocks.modules import top
 from twncc.blocks.parts.fifo import Fifo
@@ -106,6 +106,8 @@ def test_a_wrong_handshake_is_noticed(fault, tmp_path, monkeypatch):
     [
         ("a skip around two wide kernels", 1, "wrong cycles"),
         ("a skip around two wide kernels", 12, "hangs"),
+        ("squeeze-and-excite behind a stride", 12, "wrong cycles"),
+        ("squeeze-and-excite behind a stride", 36, "hangs"),
         ("skips that cross", 1, "wrong cycles"),
         ("operands with different frac", 1, "wrong cycles"),
     ],
@@ -119,6 +121,18 @@ def test_a_skip_needs_all_of_its_fifo(case, fewer, failure, tmp_path, monkeypatc
     monkeypatch.setattr(binding, "joined", shallower)
     with pytest.raises(AssertionError, match=failure):
         check_in_bench(CASES[case].net, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("fault", "failure"), [("reads_gate", "wrong value|hangs"), ("awake", "wrong latency")]
+)
+def test_a_gate_must_be_kept_and_paced(fault, failure, tmp_path, monkeypatch):
+    def stuck(m, name, *arguments):
+        return Const(1) if name == fault else within(m, name, *arguments)
+
+    monkeypatch.setattr(gating, "within", stuck)
+    with pytest.raises(AssertionError, match=failure):
+        check_in_bench(CASES["a gate of one value a channel"].net, tmp_path, input_interval=7)
 
 
 def test_a_fifo_sized_for_full_rate_alone_deadlocks_under_pauses(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from tests.verilog_bench import check_in_bench
 from twncc.blocks.engine import ring
 from twncc.blocks.parts import delay
 from twncc.blocks.replayer import Replayer
-from twncc.ir.ops import Add, Dense, MaxPool, Pad, SumPool
+from twncc.ir.ops import Add, Dense, MaxPool, Multiply, Pad, SumPool
 
 SEEDS = range(*map(int, os.environ.get("TWNCC_RANDOM_STREAMS", "16").split(":")))
 
@@ -45,6 +45,13 @@ UNREAD_END = network((14, 2), conv(2, 2, (2,), (5,)), Dense("scores", ternary(6,
 LOOKS_AHEAD = network(
     (8, 2), conv(2, 2, (5,), padding="same", dilation=(3,)), Add("sum", inputs=("input", "conv"))
 )
+GATED = network(
+    (8, 1),
+    conv(1, 2, (3,)),
+    SumPool("sum", (6,), (6,)),
+    Multiply("multiply", inputs=("conv", "sum")),
+    Dense("scores", ternary(12, 2)),
+)
 CASES = {
     "a hop of 1": (classifier(MaxPool), {"hop": 1}, "comparators"),
     "a hop that the strides divide": (classifier(), {"hop": 4}, "columns"),
@@ -56,6 +63,7 @@ CASES = {
     "a dilation longer than the frame": (causal(11), {}, "window"),
     "the same on engines": (causal(11), {"input_interval": 14, "target": "ice40"}, "engine"),
     "a branch that looks ahead": (LOOKS_AHEAD, {"input_interval": 21}, "engine"),
+    "a gate from the whole window": (GATED, {"hop": 2}, "multipliers"),
     "padding as a layer": (network((6, 2), Pad("pad", ((3, 0),)), conv(2, 2, (4,))), {}, "adders"),
 }
 

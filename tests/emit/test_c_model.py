@@ -7,7 +7,7 @@ import pytest
 
 import twncc
 from tests import reference
-from tests.graph_cases import CASES, GROWTH
+from tests.graph_cases import CASES, GROWTH, MULTIPLIES
 from tests.networks import affine, conv, network, random_network
 from tests.random_graphs import random_graph
 from tests.random_streams import naive_answers, random_signal, random_stream
@@ -61,7 +61,12 @@ def test_every_kind_of_layer(tmp_path, format):
 
 
 @pytest.mark.parametrize(
-    "name", [*GROWTH, *(name for name in CASES if "halves" in name or "pad" in name)]
+    "name",
+    [
+        *GROWTH,
+        *(name for name in MULTIPLIES if CASES[name].x),
+        *(name for name in CASES if "halves" in name or "pad" in name),
+    ],
 )
 def test_hard_cases(tmp_path, name):
     net, x, y = CASES[name]

@@ -40,7 +40,7 @@ class Multiply(JoinLayer):
         if not self.fits(tensors := (tensor, *others)):
             rule = (
                 "the inputs of a multiply need one shape, "
-                "but that the smaller may have a single position or a single channel"
+                "except that the smaller may have a single position or a single channel"
             )
             self._refuse_shapes(tensors, rule=rule)
 
