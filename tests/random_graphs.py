@@ -80,7 +80,7 @@ def with_more_ports(seed, net):
         if len(shape) not in (1, len(shapes[side - 1])) or rng.random() < 0.2:
             ends.append(drawing.step(side))
         else:
-            side = drawing.fit(drawing.step(side) if rng.random() < 0.5 else side, shape)
+            side = drawing.fit(side, shape, keep=rng.random() < 0.7)
             ends[0] = drawing.append(
                 drawing.pick([Add, Concat])(""), *rng.permutation([ends[0], side])
             )

@@ -163,9 +163,9 @@ def test_a_misread_graph_fails_against_the_whole_model(tmp_path, monkeypatch):
     model = with_ternary_weights(
         keras.Model(start, layers.Subtract()([start, layers.Dense(4)(start)]))
     )
-    (dense, join), output = keras_model.model_calls(model)
+    (*calls, join), endings = keras_model.model_calls(model)
     swapped = replace(join, arguments=(join.arguments[0][::-1],))
-    monkeypatch.setattr(keras_model, "model_calls", lambda model: ([dense, swapped], output))
+    monkeypatch.setattr(keras_model, "model_calls", lambda model: ([*calls, swapped], endings))
     with pytest.raises(twncc.CheckFailed, match="the model's output"):
         twncc.import_model(model, tmp_path / "net", input_range=(-4, 4))
     assert not (tmp_path / "net").exists()

@@ -128,9 +128,10 @@ def test_frames_that_may_or_may_not_be_transposed_are_refused(tmp_path):
 def test_a_dropped_transpose_fails_the_check(tmp_path, monkeypatch):
     from twncc.importers.builder import GraphBuilder
 
-    def dropping(builder, output, finish=GraphBuilder.finish, **options):
-        outline = finish(builder, output, **options)
-        return replace(outline, layout=replace(outline.layout, transposes=()))
+    def dropping(builder, ends, finish=GraphBuilder.finish):
+        (input,) = (outline := finish(builder, ends)).inputs
+        dropped = replace(input, layout=replace(input.layout, transposes=()))
+        return replace(outline, inputs=(dropped,))
 
     monkeypatch.setattr(GraphBuilder, "finish", dropping)
     with pytest.raises(twncc.CheckFailed, match="Reshape"):

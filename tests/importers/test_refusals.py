@@ -25,14 +25,13 @@ def assert_names(message, *parts):
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_two_inputs_two_outputs_and_two_lstms(name, tmp_path):
+def test_layers_with_one_cause_share_a_line(name, tmp_path):
     starts = [keras.Input((4, 2), name=side) for side in ("left", "right")]
     ends = [layers.RNN(layers.LSTMCell(3), name=f"{start.name}_memory")(start) for start in starts]
     joined = layers.Dense(2, name="joined")(layers.Concatenate()(ends))
     message = refusal(keras.Model(starts, [joined, ends[0]]), tmp_path, name)
-    assert_names(message, "inputs 'left' and 'right'", "outputs 'joined' and 'left_memory'")
     assert_names(message, "'left_memory' (RNN), layer 'right_memory' (RNN)", "a plain GRU")
-    assert len(message.splitlines()) == 3
+    assert len(message.splitlines()) == 1
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -63,7 +62,7 @@ def test_every_cause_in_an_onnx_file(tmp_path):
     model.graph.input.append(onnx.helper.make_tensor_value_info("other", 1, [1, 2, 2, 2]))
     onnx.save(model, tmp_path / "model.onnx")
     message = refusal(tmp_path / "model.onnx", tmp_path)
-    assert_names(message, "inputs 'x' and 'other'", "4 of its layers")
+    assert_names(message, "4 of its layers")
     assert_names(message, "'before'", "'unknown'", "'after'", "'last'")
 
 

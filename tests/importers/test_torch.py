@@ -82,3 +82,21 @@ def test_upsampling_that_the_exporter_would_spell_as_gathers(mode, tmp_path):
     twncc.import_model(module, tmp_path, input_shape=(8, 1), input_range=(0, 1))
     (output,) = twncc.run(tmp_path, {"x": x}).outputs
     np.testing.assert_allclose(output.real, module(torch.tensor(x))[:, 0], atol=0.01)
+
+
+def test_several_inputs_and_a_dictionary_of_outputs(tmp_path):
+    class Heads(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv, self.dense = nn.Conv2d(2, 3, (2, 3)), nn.Linear(5, 3)
+
+        def forward(self, image, row):
+            features = self.conv(image).relu()
+            return {"map": features, "all": (features.mean((2, 3)) + self.dense(row),)}
+
+    torch.manual_seed(0)
+    module, x = Heads(), (torch.rand(20, 2, 4, 6), torch.rand(20, 5))
+    twncc.import_model(module, tmp_path, input_shape=[(4, 6, 2), (5,)], input_range=(0, 1))
+    found, expected = twncc.run(tmp_path, {"x0": x[0].numpy(), "x1": x[1].numpy()}), module(*x)
+    for ours, theirs in zip(found.outputs, (expected["map"], *expected["all"]), strict=True):
+        np.testing.assert_allclose(ours.real, theirs.detach().flatten(1), atol=0.01)

@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
+import numpy as np
+
 from twncc.api.budget import for_stream, read_budget
-from twncc.datasets.load import load_dataset
+from twncc.datasets.load import frame_shapes, load_dataset
 from twncc.datasets.spec import Data, DataOptions, DataSpec, with_options
 from twncc.datasets.split import Dataset
 from twncc.errors import CheckFailed, TwnccError
@@ -31,9 +33,8 @@ from twncc.io.files import PathLike
 from twncc.ir.check import within
 from twncc.ir.comparison import Comparison
 from twncc.ir.data_table import check_data
-from twncc.ir.frame_layout import arranged, data_shape
 from twncc.ir.graph import Network
-from twncc.ir.input_range import on_grid
+from twncc.ir.input_range import for_inputs, stored_shape
 from twncc.ir.save import refuse_overwrite, refuse_stray_files, save_network
 from twncc.passes.convert import check_finite
 from twncc.passes.raw_input import check_raw_range, parse_format, with_raw_input
@@ -59,7 +60,7 @@ def import_model(
     channel_order: Literal["rgb", "bgr"] = "rgb",
     layout: LayoutChoice | None = None,
     input_range: tuple[float, float] | None = None,
-    input_shape: Sequence[int] | None = None,
+    input_shape: Sequence[int] | Sequence[Sequence[int]] | None = None,
     classes: Sequence[str] = (),
     nu: float | None = None,
     weight_bits: int | None = None,
@@ -87,6 +88,9 @@ def import_model(
     `input_range` gives the raw values where there is no `data`, and `classes` names the model's
     outputs. Sizes that the model leaves open are those of `input_shape`, whose channels are last,
     or else of `data`.
+
+    For several inputs, `data` has the arrays `x0`, `x1` and so on, `input_shape` may list a shape
+    for each, and `mean` and `scale` a number for each. Labels are for the first output.
 
     Frames have the model's own shape or, for a channels-first model, their channels last. Where
     both are the same shape, `layout` says which: "model" or "channels-last".
@@ -124,18 +128,24 @@ def import_model(
     if data is not None and input_range is not None:
         raise TwnccError("the data sets the input range; give --input-range only without it")
     named = isinstance(model, str | os.PathLike)
-    size = FrameSize(
-        None if input_shape is None else tuple(map(int, input_shape)),
-        None if data is None else partial(_frame_shape, data),
-    )
+    data = data and replace(data, kept={})
+    size = FrameSize(_shapes(input_shape), data and partial(frame_shapes, data))
     source = read_file(Path(model), size, progress=progress) if named else read_live(model, size)
     raw_model = RawModel.of(source, framing)
     check_finite(raw_model.graph)
+    if raw is not None and len(raw_model.given) > 1:
+        raise TwnccError(f"--raw-input is for a model with one input, not {len(raw_model.given)}")
     samples, spec = _samples(raw_model, data, framing, _class_spec(classes, raw_model))
     if raw is not None and samples.train is not None:
         check_raw_range(raw, samples.calibration, source=samples.train.source)
 
     search = Search(raw_model, samples, precision, progress)
+    if search.may_tune and raw_model.graph.has_several_ports:
+        raise TwnccError(
+            f"{'a budget' if budget else '--nu or --epochs'} fine-tunes the model, which needs one "
+            "input and one output; use --weight-bits, or --nu with --epochs 0, and fit the design "
+            "with `gen --device`"
+        )
     if search.may_tune and not force:
         refuse_stray_files(output, (layer.name for layer in raw_model.graph.layers))
     held_out = HeldOut(raw_model, samples, progress)
@@ -144,7 +154,6 @@ def import_model(
         kept = spec if candidate.fine_tuned else replace(spec, fingerprint=None)
         network = replace(candidate.fused.network, data=kept)
         network = network if raw is None else with_raw_input(network, raw)
-        network = replace(network, inputs=(replace(network.input, layout=raw_model.given.layout),))
         comparison = held_out.compare(network, candidate)
         if comparison.keeps_answers:
             break
@@ -152,14 +161,15 @@ def import_model(
         _report_loss(comparison, precision, raw_input=raw_input)
     if source.exact and precision.weight_bits is None and raw is None:
         _check_exact(comparison)
-    network = network.compared(comparison)
-    network = network.with_argmax() if source.outline.argmax else network
+    network = raw_model.with_argmax(network.compared(comparison))
     path = save_network(network, output, force=force)
     return ImportResult(**vars(comparison), network=network, path=path)
 
 
-def _frame_shape(data: Data) -> tuple[int, ...]:
-    return load_dataset(data, training=True, labelled=False).test.x.shape[1:]
+def _shapes(given: Any) -> tuple[tuple[int, ...], ...]:
+    """`input_shape`, as a shape for each input that it names."""
+    shapes = () if given is None else given if any(map(np.ndim, given)) else [given]
+    return tuple(tuple(map(int, np.ravel(shape))) for shape in shapes)
 
 
 def _check_exact(comparison: Comparison) -> None:
@@ -172,7 +182,7 @@ def _check_exact(comparison: Comparison) -> None:
 
 def _class_spec(classes: Sequence[str], model: RawModel) -> DataSpec:
     names = classes.split(",") if isinstance(classes, str) else classes
-    spec, outputs = DataSpec(tuple(str(name).strip() for name in names)), model.graph.tensors[-1]
+    spec, outputs = DataSpec(tuple(str(name).strip() for name in names)), model.scores
     if spec.classes and (len(spec.classes) != max(outputs.size, 2) or "" in spec.classes):
         raise TwnccError(
             f"--classes is {','.join(spec.classes)!r}, and the model has {outputs.size:,} outputs; "
@@ -194,17 +204,17 @@ def _samples(
         samples = Samples.stand_ins(model, framing.input_range)
         verify(model.source, model.converted(samples.calibration))
         return samples, spec
-    graph, output = model.graph, model.graph.tensors[-1]
+    graph, output = model.graph, model.scores
 
     def load(spec: DataSpec) -> Dataset:
-        shape, size = data_shape(graph.input_shape, model.given.layout), output.size
+        shape, size = stored_shape(model.given), output.size
         dataset = load_dataset(
             data, training=True, labelled=False, shape=shape, outputs=size, spec=spec
         )
         # With no new frame at all, the network can still be compared with its model.
         if dataset.held_out is not None and dataset.held_out.size:
             dataset = dataset.without_repeats()
-        return arranged(on_grid(dataset, model.input_grid), model.given.layout)
+        return for_inputs(dataset, model.given, model.input_grids)
 
     dataset = load(spec)
     train = dataset.train

@@ -1,6 +1,7 @@
 """twncc import"""
 
 import re
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import click
 from twncc.cli.console import Outcome, formatted, reported, table
 from twncc.cli.options import budget_options, count_options, data_options, raw_input_option
 from twncc.cli.scores import quantity
+from twncc.cli.text import printable
 from twncc.errors import TwnccError
 
 if TYPE_CHECKING:
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     "--mean",
     default="0",
     metavar="X[,X...]",
-    help="The model takes (frame - mean) * scale. One number, or one per channel.",
+    help="The model takes (frame - mean) * scale. One number, or one per channel or input.",
 )
 @click.option("--scale", metavar="X[,X...]", help="As --mean; 1/255 is a number too.")
 @click.option(
@@ -51,8 +53,10 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--input-shape",
+    multiple=True,
     metavar="H,W,C",
-    help="A frame's size, where the model leaves it open.  [default: that of --data]",
+    help="A frame's size, where the model leaves it open. May be given once for each input.  "
+    "[default: that of --data]",
 )
 @click.option(
     "--classes",
@@ -100,7 +104,7 @@ if TYPE_CHECKING:
 @click.option("--force", is_flag=True, help="Replace a network that is already there.")
 @reported
 def command(
-    mean: str, scale: str | None, classes: str, input_shape: str | None, **options: Any
+    mean: str, scale: str | None, classes: str, input_shape: tuple[str, ...], **options: Any
 ) -> Outcome:
     """Turn a Keras, QKeras, ONNX, TFLite or simd_neuralnet model into a network.
 
@@ -114,15 +118,17 @@ def command(
         mean=_numbers(mean, "--mean"),
         scale=None if scale is None else _numbers(scale, "--scale"),
         classes=classes or (),
-        input_shape=None if input_shape is None else _shape(input_shape),
+        input_shape=list(map(_shape, input_shape)) or None,
         **options,
     )
     data = {key: value for key, value in vars(result).items() if key != "path"} | {
         "network": result.path,
-        "input": asdict(result.network.input),
+        "input": asdict(result.network.inputs[0]),
+        "inputs": [asdict(input) for input in result.network.inputs],
+        "outputs": [asdict(output) for output in result.outputs],
         "layers": [asdict(layer) for layer in result.layers],
     }
-    lines = [_layers(result), _input(result), *_scores(result), f"Wrote {result.path}"]
+    lines = [_layers(result), *_inputs(result), *_scores(result), f"Wrote {result.path}"]
     return Outcome(data, "\n".join(lines))
 
 
@@ -167,9 +173,16 @@ def _layers(result: "ImportResult") -> str:
     return table(header, rows, left=3)
 
 
-def _input(result: "ImportResult") -> str:
-    input, (low, high) = result.network.input, result.input_range
-    return f"Input: {list(input.shape)} as {input.format}, for values from {low:.4g} to {high:.4g}"
+def _inputs(result: "ImportResult") -> Iterator[str]:
+    from twncc.importers.host import representable
+
+    inputs = result.network.inputs
+    for number, input in enumerate(inputs):
+        title, (low, high) = f" x{number}, {printable(input.name)}", representable(input)
+        yield (
+            f"Input{title * (len(inputs) > 1)}: {list(input.shape)} as {input.format}, "
+            f"for values from {low:.4g} to {high:.4g}"
+        )
 
 
 def _scores(result: "ImportResult") -> list[str]:
@@ -177,7 +190,12 @@ def _scores(result: "ImportResult") -> list[str]:
     lines = [f"Before rounding, every layer gives what it does in {result.checked_by}"]
     if result.weaker_check:
         lines.append(f"This check is weaker than usual: {result.weaker_check}")
-    lines.append(f"The outputs are off by {result.error:.2%} of their spread (rms) on {frames}")
+    along = zip(result.outputs, result.network.output_tensors, strict=False)
+    lines += [
+        f"Output {number}, {printable(output.name)}: {list(tensor.shape)}, off by "
+        f"{output.error:.2%} of its spread (rms) on {frames}"
+        for number, (output, tensor) in enumerate(along)
+    ] or [f"The outputs are off by {result.error:.2%} of their spread (rms) on {frames}"]
     if result.classifier and not result.random_frames:
         lines.append(f"Same class as the source model on {result.agreement:.2%} of {frames}")
     if result.accuracy is not None:

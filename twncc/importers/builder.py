@@ -1,10 +1,10 @@
 """Building a real-valued graph from another framework's layers, whatever their layout."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from itertools import accumulate, count
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from twncc.errors import TwnccError
 from twncc.fixed import Reals
 from twncc.importers import arrangement
 from twncc.importers.last_step import with_last_steps
-from twncc.importers.source import Outline, SourceLayer
+from twncc.importers.source import Outline, SourceInput, SourceLayer, SourceOutput
 from twncc.importers.values import SourceValue, is_counted
 from twncc.ir.frame_layout import FrameLayout
 from twncc.ir.graph import Graph
@@ -29,18 +29,36 @@ from twncc.progress import log
 PoolKind = Callable[[str, tuple[int, ...], tuple[int, ...], Padding], Pool]
 
 
+class End(NamedTuple):
+    """An output of the source. It may go on to find the largest value along the axis `argmax`."""
+
+    name: str
+    value: SourceValue
+    argmax: int | None = None
+
+
 class GraphBuilder:
     """Takes the source's layers in an order in which they can be computed.
 
-    The first layer that has a channel axis settles the layout of the network's input. If a dense
+    The first layer that has a channel axis settles the layout of an input. If a dense
     layer comes before any such, `channels_first` says which axis makes the better beat.
     """
 
-    def __init__(self, name: str, shape: Sequence[int], *, channels_first: bool = False) -> None:
-        if not shape or min(shape) < 1:
-            raise TwnccError(f"the model's input has shape {list(shape)}, which holds no frame")
-        limits.check(prod(shape), limits.FRAME_VALUES, what="the number of values in a frame")
-        self.input = SourceValue.of(INPUT, shape, settled=False)
+    def __init__(
+        self,
+        name: str,
+        inputs: Sequence[tuple[str, Sequence[int]]],
+        *,
+        channels_first: bool = False,
+    ) -> None:
+        """`inputs` has the name and the shape of each. A single one needs no name of its own."""
+        self.inputs: list[SourceValue] = []
+        for title, shape in inputs:
+            if not shape or min(shape) < 1:
+                raise TwnccError(f"the model's input has shape {list(shape)}, which holds no frame")
+            limits.check(prod(shape), limits.FRAME_VALUES, what="the number of values in a frame")
+            own = self._fresh(title.strip() or "x", taken=()) if inputs[1:] else INPUT
+            self.inputs.append(SourceValue.of(own, shape, settled=False))
         self._name, self._channels_first = name[: limits.NAME_LENGTH], channels_first
         self._has_channels_first_layers = False
         self._arranged: dict[tuple[SourceValue, bool], SourceValue] = {}
@@ -182,9 +200,7 @@ class GraphBuilder:
         """Their shapes broadcast as NumPy's do."""
         x, gate = sorted((first, second), key=lambda value: -value.cells.size)
         shape = np.broadcast_shapes(x.shape, gate.shape)
-        if x.layout is not gate.layout:
-            self._settle_by_default(x)
-            self._settle_by_default(gate)
+        self._settle_together([x, gate])
         if not gate.is_gate_of(x) and x.shape != gate.shape:
             x = self._in_place(name, x)
             vector = SourceValue.of("", [gate.cells.size]).reshape(gate.shape)
@@ -247,40 +263,60 @@ class GraphBuilder:
             raise TwnccError("it works along the channels; only rows and columns are supported")
         return self._channels_first if len(fits) > 1 else fits[0]
 
-    def integers(self, dtype: np.dtype[Any]) -> SourceValue:
-        """The input. If its `dtype` is a narrow integer, the network takes just those integers."""
-        if dtype.kind not in "iu" or dtype.itemsize > 2:
-            return self.input
-        whole = np.iinfo(dtype)
-        x = self.apply(Quantizer(f"input_{dtype.name}", whole.min, whole.max), self.input)
+    def integers(self, dtypes: Sequence[np.dtype[Any]]) -> list[SourceValue]:
+        """The inputs. Where a type is a narrow integer, the network takes just those integers."""
+        inputs = list(self.inputs)
+        for number, dtype in enumerate(dtypes):
+            if dtype.kind in "iu" and dtype.itemsize <= 2:
+                whole = Quantizer(f"input_{dtype.name}", np.iinfo(dtype).min, np.iinfo(dtype).max)
+                inputs[number] = self.apply(whole, inputs[number])
         self._unmarked = []
-        return x
+        return inputs
 
     def mark(self, name: str, kind: str, key: Hashable, value: SourceValue) -> None:
         """End a layer of the source."""
         self._steps.append(SourceLayer(name, kind, key, tuple(self._unmarked), value))
         self._unmarked = []
 
-    def finish(self, output: SourceValue, *, argmax: int | None = None) -> Outline:
-        """`argmax` is the axis along which the source goes on to find the largest of `output`."""
-        self._settle_by_default(self.input)
-        if output.layer == INPUT:
-            raise TwnccError("the model has no layer that computes anything")
-        if output.softmax and argmax is None:
-            log.info("the final softmax is left out; the largest output is the class")
-        last = self._in_order(replace(output, softmax=None))
-        if argmax is not None:
-            _check_argmax(output, last, argmax)
+    def finish(self, ends: Sequence[End]) -> Outline:
+        for x in self.inputs:
+            self._settle_by_default(x)
+        outputs = tuple(map(self._output, ends))
+        for output in (output for output in outputs if output.softmax and not output.argmax):
+            own = f" of {output.name!r}" * (len(outputs) > 1)
+            log.info(f"the final softmax{own} is left out; the largest output is the class")
+        read = {name for layer in self._layers.values() for name in layer.inputs}
+        if idle := [x.layer for x in self.inputs if x.layer not in read]:
+            raise TwnccError(f"no output depends on the input {idle[0]!r}; leave it out")
         before = [INPUT, *self._layers]
         layers = tuple(
             replace(layer, inputs=()) if layer.inputs == (name,) else layer
             for layer, name in zip(self._layers.values(), before, strict=False)
         )
-        start = self.input.layout
-        layout = FrameLayout(start.source_shape, start.transposes, start.shape)
-        graph, steps = with_last_steps(Graph(layers, {INPUT: start.shape}), self._steps)
-        ends = output, last, argmax is not None
-        return Outline(self._name, graph, steps, layout, start.channels_first, *ends)
+        named = tuple(output.held.layer for output in outputs) if outputs[1:] else ()
+        graph = Graph(layers, {x.layer: x.layout.shape for x in self.inputs}, named)
+        graph, steps = with_last_steps(graph, self._steps)
+        inputs = tuple(
+            SourceInput(FrameLayout(at.source_shape, at.transposes, at.shape), at.channels_first)
+            for at in (x.layout for x in self.inputs)
+        )
+        return Outline(self._name, graph, steps, inputs, outputs)
+
+    def _output(self, end: End) -> SourceOutput:
+        name = end.name.strip()[: limits.NAME_LENGTH] or end.value.layer
+        if not self._layers:
+            raise TwnccError("the model has no layer that computes anything")
+        if end.value.layer not in self._layers:
+            raise TwnccError(f"the output {name!r} is an input, unchanged; leave it out")
+        held = self._in_order(replace(end.value, softmax=None))
+        if end.argmax is not None:
+            _check_argmax(end.value, held, end.argmax)
+        return SourceOutput(name, end.value, held, end.argmax is not None)
+
+    def _fresh(self, name: str, *, taken: Collection[str]) -> str:
+        stem, inputs = name[: limits.NAME_LENGTH - 20], [INPUT, *(x.layer for x in self.inputs)]
+        names = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
+        return next(name for name in names if name not in taken and name not in inputs)
 
     def _add(self, layer: Layer, *inputs: SourceValue) -> str:
         """Append a layer under a name of its own, which is returned."""
@@ -292,9 +328,7 @@ class GraphBuilder:
                 if x.softmax and s.value.softmax is x.softmax
             )
             raise TwnccError(f"it follows {made!r}, and a softmax is supported only at the end")
-        stem = layer.name[: limits.NAME_LENGTH - 20]
-        names = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
-        name = next(name for name in names if name not in self._layers and name != INPUT)
+        name = self._fresh(layer.name, taken=self._layers)
         self._layers[name] = replace(layer, name=name, inputs=tuple(x.layer for x in inputs))
         self._unmarked.append(name)
         return name
@@ -307,6 +341,18 @@ class GraphBuilder:
         # Frames of the model's own shape must never be taken for ones with their channels moved.
         alike = moved.transposes and moved.cells.squeeze().shape == frame.cells.squeeze().shape
         x.layout.settle(moved if self._channels_first and not alike else frame)
+
+    def _settle_together(self, values: Sequence[SourceValue]) -> None:
+        """For the operands of an element-wise join, some of which may be inputs as they came."""
+        first, *others = sorted(values, key=lambda x: not x.layout.shape)
+        for x in (x for x in others if not x.layout.shape and x.layout is not first.layout):
+            if first.layout.shape and len(x.shape) == len(first.shape) > 1:
+                x.settle(channels_first=not is_counted(first.order))
+            elif not first.layout.shape and x.layout.source_shape == first.layout.source_shape:
+                x.layout.tie(first.layout)
+            else:
+                self._settle_by_default(first)
+                self._settle_by_default(x)
 
     def _drop(
         self, name: str, x: SourceValue, number: int, cells: int, taps: list[float]
@@ -332,9 +378,7 @@ class GraphBuilder:
 
     def _alike(self, name: str, values: Sequence[SourceValue]) -> Sequence[SourceValue]:
         """`values`, which have one shape in the source, with one layout and order in the graph."""
-        if len({x.layout for x in values}) > 1:
-            for x in values:
-                self._settle_by_default(x)
+        self._settle_together(values)
         if not arrangement.alike(values):
             values = [self._in_place(name, x) for x in values]
         return values if arrangement.alike(values) else self._flat(name, values)

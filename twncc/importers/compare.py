@@ -5,18 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
+from twncc.datasets.bundle import bundled
 from twncc.errors import TwnccError
-from twncc.fixed import Ints, Reals
+from twncc.fixed import Reals
 from twncc.importers.host import RawModel, network_outputs, representable
 from twncc.importers.input_range import own_range
-from twncc.importers.judge import ACCURACY_BOUND, ERROR_BOUND, Judge
+from twncc.importers.judge import ACCURACY_BOUND, ERROR_BOUND
+from twncc.importers.panel import Panel
 from twncc.importers.precision import Conversion
 from twncc.importers.samples import Samples
 from twncc.importers.ternary import Treatment, tuned_name
 from twncc.ir.answers import threshold
 from twncc.ir.comparison import Comparison, ImportedLayer
 from twncc.ir.graph import Network
-from twncc.ir.model import quantize_input, trace
+from twncc.ir.model import quantize_frames, trace
 from twncc.ir.ops import Weighted
 from twncc.progress import Progress
 from twncc.train.batches import sample
@@ -34,53 +36,60 @@ class HeldOut:
 
     def compare(self, network: Network, candidate: Conversion) -> Comparison:
         """`network` is that of `candidate`, as it will be saved."""
-        model, test, last = self.model, self.samples.test, network.tensors[-1]
+        model, test, last = self.model, self.samples.test, network.output_tensors[0]
         self.progress("Comparing", 0, 1)
-        expected, probabilities = self._source_outputs
+        expected, final = self._source_outputs
         own = model.source.threshold
-        judge = Judge.on(
+        panel = Panel.on(
+            model,
             test,
             expected,
-            softmax=model.softmax,
             random=self.samples.random,
             threshold=float(np.ldexp(threshold(network), -last.frac)) if own is None else own,
-            probabilities=probabilities,
+            final=final,
         )
-        outputs = network_outputs(network, test)
-        layers = _layers(model, candidate, sample(test, shape=model.given.shape))
+        found = network_outputs(network, test)
+        judge, outputs = panel.first, network.split_outputs(found)[0]
+        compared = panel.compared(found)
+        layers = _layers(model, candidate, sample(test, shape=network.input_shape))
         self.progress("Comparing", 1, 1)
         # With no softmax and no labels, a vector may be class scores, unless it is like the input.
-        vector = 1 < last.size == last.channels != network.tensors[0].size
+        vector = 1 < last.size == last.channels != network.input_tensors[0].size
         scores = judge.classifier or (vector and judge.targets is None)
         return Comparison(
             layers=layers,
-            input_range=representable(network.input),
-            own_input=own_range(model.graph) is not None,
+            input_range=representable(network.inputs[0]),
+            own_input=all(own_range(model.graph, n) for n in range(len(model.given))),
             fine_tuned=candidate.fine_tuned,
             frames=len(test),
             random_frames=self.samples.random,
-            keeps_answers=judge.keeps(outputs),
+            keeps_answers=panel.keeps(found),
             classifier=judge.classifier,
-            error=judge.error(outputs),
+            error=max(output.error for output in compared),
             agreement=judge.agreement(outputs) if scores else None,
             accuracy=judge.accuracy(judge.classes(outputs)),
             source_accuracy=judge.accuracy(judge.answers),
             rmse=judge.rmse(outputs),
-            source_rmse=judge.rmse(expected),
+            source_rmse=judge.rmse(judge.expected),
             checked_by=model.source.framework,
             weaker_check=model.source.caveat,
-            input_grids=(model.input_grid,),
+            input_grids=model.input_grids,
             threshold=own,
+            outputs=tuple(compared) if compared[1:] else (),
         )
 
     @cached_property
-    def _source_outputs(self) -> tuple[Reals, Reals | None]:
+    def _source_outputs(self) -> tuple[Reals, Reals]:
         """The outputs before any softmax, which only our verified graph shows, and after it."""
-        model, test = self.model, self.samples.test
-        final = model.source_outputs(test)
-        if not (model.softmax or np.isfinite(final).all()):
+        model, test, outputs = self.model, self.samples.test, self.model.source.outline.outputs
+        final, split = model.source_outputs(test), model.graph.split_outputs
+        has_softmax = any(output.softmax for output in outputs)
+        ours = model.graph_outputs(model.graph, test) if has_softmax else final
+        along = zip(outputs, split(ours), split(final), strict=True)
+        expected = bundled([before if output.softmax else after for output, before, after in along])
+        if not np.isfinite(expected).all():
             raise TwnccError(f"the model itself gives NaN or infinity for frames of {test.source}")
-        return (model.graph_outputs(model.graph, test), final) if model.softmax else (final, None)
+        return expected, final
 
 
 def loss_in_words(comparison: Comparison) -> str:
@@ -90,8 +99,10 @@ def loss_in_words(comparison: Comparison) -> str:
     if ours is not None and theirs is not None and round(theirs - ours, 9) >= ACCURACY_BOUND:
         return f"its accuracy on {frames} is {ours:.1%}, and the model's {theirs:.1%}"
     if comparison.error > ERROR_BOUND:
+        worst = max(comparison.outputs, key=lambda output: output.error, default=None)
+        values = f"the values of {worst.name!r}" if worst else "its outputs"
         return (
-            f"on {frames} its outputs are off by {comparison.error:.1%} of their spread, "
+            f"on {frames} {values} are off by {comparison.error:.1%} of their spread, "
             f"where {ERROR_BOUND:.0%} is allowed"
         )
     return f"it gives the model's class for {comparison.agreement:.1%} of {frames}"
@@ -101,12 +112,12 @@ def _layers(model: RawModel, candidate: Conversion, frames: Reals) -> tuple[Impo
     graph, fused, treatments = candidate.graph, candidate.fused, candidate.treatments
     source, network = model.source, fused.network
     frames = frames[: max(_TRACED_VALUES // sum(tensor.size for tensor in graph.tensors), 1)]
-    x = quantize_input(network.input, frames)
-    integers: dict[str, Ints] = {network.input.name: x} | trace(network, x)
+    x = quantize_frames(network, frames)
+    integers = dict(zip(network.named_inputs, network.split_inputs(x), strict=True))
+    integers |= trace(network, x)
     traced = source.trace(source.feed(model.converted(frames)))
-    values = graph.walk(
-        [model.in_model_order(frames)], lambda layer, arrays, _: layer.real(*arrays)
-    )
+    inputs = graph.split_inputs(model.in_model_order(frames))
+    values = graph.walk(inputs, lambda layer, arrays, _: layer.real(*arrays))
     reals = dict(zip((layer.name for layer in graph.layers), values, strict=True))
     products = {layer.name: layer for layer in network.layers if isinstance(layer, Weighted)}
     rows = []

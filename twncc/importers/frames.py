@@ -3,7 +3,7 @@
 from typing import Literal
 
 from twncc.errors import TwnccError
-from twncc.importers.source import Outline
+from twncc.importers.source import SourceInput
 from twncc.ir.frame_layout import FrameLayout
 from twncc.progress import log
 
@@ -11,9 +11,9 @@ LayoutChoice = Literal["model", "channels-last"]
 """Frames are as the model's input has them, or have had their first axis moved to the end."""
 
 
-def frame_layout(outline: Outline, choice: LayoutChoice | None) -> FrameLayout | None:
+def frame_layout(input: SourceInput, choice: LayoutChoice | None) -> FrameLayout | None:
     """The network's layout, or None if frames need no rearranging."""
-    layout = outline.layout
+    layout = input.layout
     own, shape = list(layout.frame_shape), list(layout.shape)
     if not layout.transposes and layout.keeps_shape:
         return None
@@ -26,7 +26,7 @@ def frame_layout(outline: Outline, choice: LayoutChoice | None) -> FrameLayout |
         log.info(f"frames may have the model's shape, {own}, or their channels last, {shape}")
     elif choice == "channels-last":
         return None
-    elif choice is None and outline.channels_first and layout.moves_channels:
+    elif choice is None and input.channels_first and layout.moves_channels:
         raise TwnccError(
             f"the model takes its channels first, as {own}, and frames with their channels last "
             "have that shape too. Say which yours are: --layout model or --layout channels-last"

@@ -5,7 +5,6 @@ channels. It comes from the user or from what the model records, and is never as
 """
 
 from collections.abc import Iterator
-from math import prod
 
 import numpy as np
 
@@ -27,16 +26,15 @@ _USUAL_REACH = 2.0
 _ALIKE = 4.0
 # What one input is taken to add to a first layer's sum at most, where that is far below its range.
 _USUAL_TERM = 4.0
-_NOISE_VALUES = 1 << 19
 
 
-def ranges(model: RawModel, given: tuple[float, float] | None) -> tuple[Reals, Reals]:
+def ranges(model: RawModel, input: int, given: tuple[float, float] | None) -> tuple[Reals, Reals]:
     """The range that formats must hold, and a narrower one in which they must be fine enough."""
-    graph = model.graph
-    if span := own_range(graph) or given or (_PIXELS if takes_pixels(model) else None):
-        whole = np.array(span, float)[:, None] + np.zeros(graph.input_tensor.channels)
-        return whole, _balanced(graph, whole)
-    if moments := recorded_moments(model):
+    graph, pixels = model.graph, _PIXELS if takes_pixels(model, input) else None
+    if span := own_range(graph, input) or given or pixels:
+        whole = np.array(span, float)[:, None] + np.zeros(graph.tensors[input].channels)
+        return whole, _balanced(graph, input, whole)
+    if moments := recorded_moments(model, input):
         mean, spread = moments
         sides = np.array([[-1.0], [1.0]]) * spread
         return mean + _REACH * sides, mean + _USUAL_REACH * sides
@@ -46,40 +44,40 @@ def ranges(model: RawModel, given: tuple[float, float] | None) -> tuple[Reals, R
     )
 
 
-def own_range(graph: Graph) -> tuple[float, float] | None:
-    """The raw values that `graph` tells apart, if it begins with a quantiser of its own."""
-    start = leading(graph)
+def own_range(graph: Graph, input: int) -> tuple[float, float] | None:
+    """The raw values that `graph` tells apart, if that input has a quantiser of its own."""
+    start = leading(graph, input)
     if start.quantizer is None:
         return None
     raw = [(end - start.b) / start.a for end in start.quantizer.ends]
     return float(np.min(raw)), float(np.max(raw))
 
 
-def takes_pixels(model: RawModel) -> bool:
+def takes_pixels(model: RawModel, input: int) -> bool:
     """Whether the conversion, the user's or the model's own, is one that is made for bytes."""
-    shape, given = model.given.shape, model.given
+    given = model.given[input]
     mean, scale = np.asarray(given.mean), np.asarray(given.scale)
-    colour = len(shape) == 3 and shape[-1] == 3
+    colour = given.shape[2:] == (3,)
     if colour and np.all((mean >= 64) & (mean <= 192) & (scale >= 1 / 256) & (scale <= 1)):
         return True  # A set's mean colour is taken off, as for ImageNet.
     return any(
         np.allclose(-b / a, centre, atol=0.51) and np.allclose(a, gain, rtol=0.005, atol=0)
-        for _, a, b in _leading_scales(model.graph)
+        for _, a, b in _leading_scales(model.graph, input)
         for centre, gain in _PIXEL_CONVERSIONS
     )
 
 
-def recorded_moments(model: RawModel) -> tuple[Reals, Reals] | None:
+def recorded_moments(model: RawModel, input: int) -> tuple[Reals, Reals] | None:
     """Each raw channel's mean and spread, from a normalisation at the start of the model."""
     graph, steps = model.graph, model.source.outline.steps
     names = {name for step in steps if _is_normalisation(step.kind) for name in step.layers}
-    for name, a, b in _leading_scales(graph):
+    for name, a, b in _leading_scales(graph, input):
         if name in names:
             return -b / a, 1 / np.abs(a)
-    if (number := _first_product(graph)) is None:
+    if (number := _first_product(graph, input)) is None:
         return None
     gain, offset = np.ones(1), np.zeros(1)
-    for layer in _chain(graph, number + 1):
+    for layer in _chain(graph, graph.result_of(number)):
         gain, offset = gain * layer.a, layer.real(offset)
         if layer.name in names:
             break
@@ -87,7 +85,7 @@ def recorded_moments(model: RawModel) -> tuple[Reals, Reals] | None:
         return None
     # The batch-norm brings sums of this rms to about one, and each channel has its share in them.
     sums = np.hypot(1, offset) / np.abs(gain).clip(min=np.finfo(np.float32).tiny)
-    start, norms = leading(graph), _channel_norms(graph, number)
+    start, norms = leading(graph, input), _channel_norms(graph, number)
     with np.errstate(all="ignore"):
         filters = np.linalg.norm(norms, axis=0)
         shares = np.nanmean(np.square(norms / filters), axis=1) * len(norms)
@@ -101,47 +99,53 @@ def _is_normalisation(kind: str) -> bool:
     return "Normalization" in kind or "Batchnorm" in kind
 
 
-def _leading_scales(graph: Graph) -> Iterator[tuple[str, Reals, Reals]]:
+def _leading_scales(graph: Graph, input: int) -> Iterator[tuple[str, Reals, Reals]]:
     """Each scale at the start, with the `a` and `b` that lead from raw frames to its result."""
-    a, b = np.ones(graph.input_tensor.channels), np.zeros(graph.input_tensor.channels)
-    for layer in _chain(graph, 0):
+    channels = graph.tensors[input].channels
+    a, b = np.ones(channels), np.zeros(channels)
+    for layer in _chain(graph, input):
         a, b = a * layer.a, layer.real(b)
         if a.all():
             yield layer.name, a, b
 
 
-def _chain(graph: Graph, first: int) -> Iterator[Scale]:
-    """The scales from layer `first` on, each of which reads the layer before it."""
-    for number, layer in enumerate(graph.layers[first:], first):
-        if not isinstance(layer, Scale) or graph.sources[number] != (number,):
+def _followers(graph: Graph, tensor: int) -> Iterator[int]:
+    """The layer that first reads `tensor`, the one that first reads its result, and so on."""
+    while graph.readers[tensor]:
+        yield (number := graph.readers[tensor][0])
+        tensor = graph.result_of(number)
+
+
+def _chain(graph: Graph, tensor: int) -> Iterator[Scale]:
+    """The scales that follow `tensor`, one after another."""
+    for layer in (graph.layers[number] for number in _followers(graph, tensor)):
+        if not isinstance(layer, Scale):
             return
         yield layer
 
 
-def _first_product(graph: Graph) -> int | None:
+def _first_product(graph: Graph, input: int) -> int | None:
     """The number of the layer that weighs the host's values, if an ungrouped one does."""
-    start = leading(graph)
-    for number, layer in enumerate(graph.layers[start.layers :], start.layers):
-        if start.quantizer or graph.sources[number] != (number,):
-            break
-        if not isinstance(layer, Pad):
+    start = leading(graph, input)
+    for number in () if start.quantizer else _followers(graph, start.tensor):
+        if not isinstance(layer := graph.layers[number], Pad):
             return number if isinstance(layer, Weighted) and groups_of(layer) == 1 else None
     return None
 
 
 def _channel_norms(graph: Graph, number: int) -> Reals:
     """The norm of a product's weights for each input channel and filter."""
-    layer, channels = graph.layers[number], graph.input_tensor.channels
+    layer, channels = graph.layers[number], graph.inputs_of(number)[0].channels
     assert isinstance(layer, Weighted)
     weights = layer.numbers()
     return np.asarray(np.linalg.norm(weights.reshape(-1, channels, weights.shape[1]), axis=0))
 
 
-def _balanced(graph: Graph, whole: Reals) -> Reals:
+def _balanced(graph: Graph, input: int, whole: Reals) -> Reals:
     """`whole`, narrowed for inputs whose large weights show that they use little of it."""
-    if (number := _first_product(graph)) is None:
+    if (number := _first_product(graph, input)) is None:
         return whole
-    start = leading(graph)
+    start = leading(graph, input)
     weights = np.sqrt(np.square(_channel_norms(graph, number)).mean(axis=1))
     terms = weights * np.abs(start.a) * np.ptp(whole, axis=0)
     with np.errstate(divide="ignore"):
@@ -150,10 +154,10 @@ def _balanced(graph: Graph, whole: Reals) -> Reals:
     return np.asarray(centre + (whole - centre) * np.where(share < 1 / _ALIKE, share, 1))
 
 
-def noise(shape: tuple[int, ...], span: Reals, *, seed: int) -> Reals:
+def noise(shape: tuple[int, ...], span: Reals, *, count: int, seed: int) -> Reals:
     """Frames to stand in for data: fine and coarse, grey and two-level, sparse and dense."""
     random = np.random.default_rng(seed)
-    frames = np.empty((min(max(_NOISE_VALUES // prod(shape), 2), 500), *shape))
+    frames = np.empty((count, *shape))
     for frame in frames:
         grain = 1 << random.integers(3)
         cells = (np.arange(size) // grain for size in shape[:-1])

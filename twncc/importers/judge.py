@@ -75,6 +75,10 @@ class Judge:
     def classifier(self) -> bool:
         return self.softmax or self.labels is not None
 
+    @property
+    def has_labels(self) -> bool:
+        return self.labels is not None or self.targets is not None
+
     def classes(self, outputs: Reals) -> Ints:
         """A class for each frame, or for each position of an output that has positions."""
         return classes_of(_score_rows(outputs), threshold=self.threshold)

@@ -20,7 +20,7 @@ from twncc.importers.keras_activations import (
     activation_error,
     keras_2_hard_sigmoid,
 )
-from twncc.importers.keras_file import MODELS, Entry, describe, entries, layer_name, links
+from twncc.importers.keras_file import MODELS, Entry, describe, entries, layer_name
 from twncc.importers.keras_graph import (
     OPERATIONS,
     Functional,
@@ -83,9 +83,6 @@ def screen(top: Entry, refusals: Refusals) -> Entry:
     if top["class_name"] not in MODELS:
         raise subclass_error(top["class_name"])
     limits.check(sum(1 for _ in entries(top)), limits.LAYERS, what="the number of layers")
-    if top["class_name"] != "Sequential":
-        ends = (links(top["config"].get(key)) for key in ("input_layers", "output_layers"))
-        refusals.note_ends(*([link[0] for link in end] for end in ends), join="Concatenate")
     return _model(top, refusals)
 
 

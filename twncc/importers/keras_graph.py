@@ -33,7 +33,7 @@ OPERATIONS = (
 
 @dataclass(frozen=True)
 class CallResult:
-    """The model's input if `number` is 0, and otherwise the result of call `number - 1`."""
+    """The result of the call with that `number`."""
 
     number: int
 
@@ -59,39 +59,42 @@ class Call:
         return arguments, options
 
 
-def model_calls(model: Any) -> tuple[list[Call], CallResult]:
-    """The calls in an order in which they can be made, and the model's first output.
+@dataclass(frozen=True)
+class Ending:
+    """An output of the model or, if that is an argmax along the axis `argmax`, its scores."""
 
-    Any input but the first is a call of its `InputLayer`.
+    name: str
+    result: CallResult
+    argmax: int | None = None
+
+
+def model_calls(model: Any) -> tuple[list[Call], list[Ending]]:
+    """The calls in an order in which they can be made, and the model's outputs.
+
+    The first calls are those of each input's `InputLayer`.
     """
     graph = _graph(model)
-    calls = [Call(x._keras_history.operation, (), {}, x.shape[1:]) for x in graph.inputs[1:]]
-    output, *_ = _append(graph, list(map(CallResult, range(len(graph.inputs)))), calls)
-    return calls, output
+    calls = [Call(x._keras_history.operation, (), {}, x.shape[1:]) for x in graph.inputs]
+    results, endings = _append(graph, list(map(CallResult, range(len(calls)))), calls), []
+    for tensor, result in zip(graph.outputs, results, strict=True):
+        last, name = calls[result.number], tensor._keras_history.operation.name
+        if type(last.operation) is ARGMAX:
+            (scores,) = keras.tree.flatten((last.arguments, last.options))
+            endings.append(Ending(name, scores, last.operation.axis or 0))
+        else:
+            endings.append(Ending(name, result))
+    return calls, endings
 
 
-def before_argmax(
-    calls: list[Call], output: CallResult
-) -> tuple[list[Call], CallResult, int | None]:
-    """The calls and the output without a final argmax, and its axis if there is one."""
-    if not calls or output.number < len(calls) or type(calls[-1].operation) is not ARGMAX:
-        return calls, output, None
-    (scores,) = keras.tree.flatten((calls[-1].arguments, calls[-1].options))
-    return calls[:-1], scores, calls[-1].operation.axis or 0
+def final_argmaxes(calls: list[Call]) -> set[int]:
+    """The numbers of the argmaxes that no call reads."""
+    taken = keras.tree.flatten([(call.arguments, call.options) for call in calls])
+    read = {x.number for x in taken if isinstance(x, CallResult)}
+    return {n for n, call in enumerate(calls) if type(call.operation) is ARGMAX} - read
 
 
-def model_ends(model: Any) -> tuple[list[str], list[str]]:
-    """The names of the layers that give its inputs, and its outputs."""
-    graph = _graph(model)
-    inputs, outputs = (
-        [tensor._keras_history.operation.name for tensor in ends]
-        for ends in (graph.inputs, graph.outputs)
-    )
-    return inputs, outputs
-
-
-def model_input(model: Any) -> Any:
-    return _graph(model).inputs[0]
+def model_inputs(model: Any) -> list[Any]:
+    return list(_graph(model).inputs)
 
 
 def is_operation(class_name: str) -> bool:
@@ -147,7 +150,7 @@ def _append(graph: Any, inputs: list[CallResult], calls: list[Call]) -> list[Cal
             else:
                 calls.append(Call(node.operation, arguments, options, node.outputs[0].shape[1:]))
                 limits.check(len(calls), limits.LAYERS, what="the number of layers")
-                results = [CallResult(len(calls))] * len(node.outputs)
+                results = [CallResult(len(calls) - 1)] * len(node.outputs)
             known.update(zip(map(id, node.outputs), results, strict=True))
     return [known[id(each)] for each in graph.outputs]
 
@@ -163,5 +166,5 @@ def _split(node: Any, x: CallResult, calls: list[Call], read: set[int]) -> list[
         if id(part) in read:
             indexing = INDEXING(name=f"{split.name}_{number}")
             calls.append(Call(indexing, (x, key), {}, part.shape[1:]))
-        results.append(CallResult(len(calls)))
+        results.append(CallResult(len(calls) - 1))
     return results

@@ -10,15 +10,15 @@ import numpy as np
 
 from twncc.datasets.split import Array
 from twncc.errors import TwnccError
-from twncc.importers.builder import GraphBuilder
+from twncc.importers.builder import End, GraphBuilder
 from twncc.importers.keras_config import Refused
 from twncc.importers.keras_graph import (
     Call,
     CallResult,
-    before_argmax,
+    Ending,
+    final_argmaxes,
     model_calls,
-    model_ends,
-    model_input,
+    model_inputs,
 )
 from twncc.importers.keras_layers import check_kind, convert
 from twncc.importers.open_shape import FrameSize
@@ -40,74 +40,79 @@ def read_keras(
         raise TwnccError(
             f"the model must be a path, or a Keras or PyTorch model, not {type(model).__name__}"
         )
-    calls, output = model_calls(model)
+    calls, endings = model_calls(model)
     data_format = _saved_format(calls) if saved else keras.config.image_data_format()
     with _image_data_format(data_format):
         outline = _outline(
-            model, calls, output, size, Refusals(), name=name or model.name, saved=saved
+            model, calls, endings, size, Refusals(), name=name or model.name, saved=saved
         )
 
-    def run(x: Array) -> Array:
-        if outline.argmax:
-            return trace(x)[before_argmax(calls, output)[1].number]
+    def run(inputs: Sequence[Array]) -> list[Array]:
         with _running(data_format):
-            return _array(keras.tree.flatten(model(_packed(model, x), training=False))[0])
+            outputs = keras.tree.flatten(model(_packed(model, inputs), training=False))
+        traced = trace(inputs) if any(output.argmax for output in outline.outputs) else {}
+        return [
+            _array(y) if ending.argmax is None else traced[ending.result.number]
+            for ending, y in zip(endings, outputs, strict=True)
+        ]
 
-    def trace(x: Array) -> dict[int, Array]:
-        results = [keras.ops.convert_to_tensor(x)]
+    def trace(inputs: Sequence[Array]) -> dict[int, Array]:
+        results = list(map(keras.ops.convert_to_tensor, inputs))
         with _running(data_format):
-            for call in calls:
+            for call in calls[len(inputs) :]:
                 arguments, options = call.given(results)
                 if isinstance(call.operation, keras.Layer):
                     options = options | {"training": False}
                 results.append(call.operation(*arguments, **options))
         return dict(enumerate(map(_array, results)))
 
-    return SourceModel(outline, run, trace, "Keras", np.dtype(model_input(model).dtype), caveat)
+    dtypes = [np.dtype(input.dtype) for input in model_inputs(model)]
+    return SourceModel(outline, run, trace, "Keras", dtypes, caveat)
 
 
 def refuse(model: Any, size: FrameSize, refusals: Refusals) -> None:
     """Raise `refusals`, with all else that is wrong with `model`, whose weights do not count."""
-    calls, output = model_calls(model)
+    calls, endings = model_calls(model)
     with _image_data_format(_saved_format(calls)):
-        _outline(model, calls, output, size, refusals, name="refused", saved=True)
+        _outline(model, calls, endings, size, refusals, name="refused", saved=True)
 
 
 def _array(tensor: Any) -> Array:
     return np.asarray(keras.ops.convert_to_numpy(tensor))
 
 
-def _packed(model: Any, x: Array) -> Any:
-    """A functional model may want its one input in a list or a dictionary."""
-    return (
-        x if isinstance(model, keras.Sequential) else keras.tree.pack_sequence_as(model.input, [x])
-    )
+def _packed(model: Any, inputs: Sequence[Array]) -> Any:
+    """A functional model may want its inputs in a list or a dictionary."""
+    if isinstance(model, keras.Sequential):
+        return inputs[0]
+    return keras.tree.pack_sequence_as(model.input, list(inputs))
 
 
 def _outline(
     model: Any,
     calls: list[Call],
-    output: CallResult,
+    endings: list[Ending],
     size: FrameSize,
     refusals: Refusals,
     *,
     name: str,
     saved: bool,
 ) -> Outline:
-    refusals.note_ends(*model_ends(model), join="Concatenate")
-    calls, output, argmax = before_argmax(calls, output)
-    input = model_input(model)
-    shape = tuple(input.shape[1:])
+    inputs = model_inputs(model)
+    refusals.note_ends(len(inputs), len(endings))
+    shapes = [tuple(input.shape[1:]) for input in inputs]
     with refusals.noting():
-        shape = size.fixed(shape, channels_first=_has_channels_first(calls))
-    builder = GraphBuilder(name, [n or 1 for n in shape])
+        shapes = size.fixed(shapes, channels_first=_has_channels_first(calls))
+    along = zip(calls, shapes, strict=False)
+    builder = GraphBuilder(name, [(call.operation.name, [n or 1 for n in s]) for call, s in along])
+    given = zip(shapes, builder.integers([np.dtype(x.dtype) for x in inputs]), strict=True)
     # A tensor is None if its shape is unknown.
-    values = [None if None in shape else builder.integers(np.dtype(input.dtype))]
-    for number, call in enumerate(calls, start=1):
+    values, final = [None if None in shape else x for shape, x in given], final_argmaxes(calls)
+    for number, call in list(enumerate(calls))[len(inputs) :]:
         layer, y = call.operation, None
         taken = keras.tree.flatten((call.arguments, call.options))
         known = all(values[x.number] for x in taken if isinstance(x, CallResult))
-        if not isinstance(layer, Refused | keras.layers.InputLayer):
+        if not isinstance(layer, Refused) and number not in final:
             with refusals.noting(str(call)):
                 if saved:
                     _check_scales(call)
@@ -123,9 +128,12 @@ def _outline(
             y = SourceValue.of("", sizes or [1], settled=False)
         values.append(replace(y, softmax=None) if y and refusals else y)
     refusals.check()
-    last = values[output.number]
-    assert last is not None
-    return builder.finish(last, argmax=argmax)
+    ends = []
+    for ending in endings:
+        last = values[ending.result.number]
+        assert last is not None
+        ends.append(End(ending.name, last, ending.argmax))
+    return builder.finish(ends)
 
 
 def _scale_count(call: Call) -> int:

@@ -1,5 +1,6 @@
-"""Loading an ONNX file: its graph, its one input and its constants."""
+"""Loading an ONNX file: its graph, its inputs and outputs, and its constants."""
 
+from collections.abc import Collection, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from math import prod
@@ -23,31 +24,48 @@ _NEWEST_OPSET = 21
 _LARGEST_BATCH = 16
 
 
+@dataclass(frozen=True)
+class OnnxOutput:
+    """The file's output `name`, and the `tensor` that a network gives for it.
+
+    `shortened` says that this is a softmax, which the file went on to quantise. If the file ends in
+    an ArgMax, `argmax` is its axis, and the tensor has the scores that it reads.
+    """
+
+    name: str
+    tensor: str
+    shortened: bool
+    argmax: int | None
+
+
 @dataclass(frozen=True, eq=False)
 class OnnxFile:
-    """`model` has only the nodes that lead to an output. `example` is a batch of zeros.
+    """`model` has only the nodes that lead to an output.
 
-    `nodes` are the model's, with recurrent layers in one form. They take the batch first, even if
-    the model's input is `time_major`: steps, batch and features.
+    `nodes` are the model's, with recurrent layers in one form. They take the batch first, even
+    from an input that is `time_major`: steps, batch and features.
 
-    A file that will be refused may have `other_inputs`, and its example may be empty.
-
-    `shortened` says that the output is a softmax, which the file went on to quantise. If the file
-    ends in an ArgMax, `argmax` is its axis, and the output is the scores that it reads.
+    `examples` has a batch of zeros for each input. In a file that will be refused they are empty.
     """
 
     model: onnx.ModelProto
     nodes: tuple[onnx.NodeProto, ...]
-    time_major: bool
+    time_major: Collection[str]
     opset: int
     constants: dict[str, Array]
-    input: str
-    other_inputs: tuple[str, ...]
-    output: str
-    example: Array
+    examples: dict[str, Array]
+    outputs: tuple[OnnxOutput, ...]
     exported_batch: int
-    shortened: bool
-    argmax: int | None
+
+    @property
+    def batch(self) -> int:
+        """That which the model is run on."""
+        return max(map(len, self.examples.values()))
+
+    @property
+    def results(self) -> list[str]:
+        """The outputs' tensors."""
+        return [output.tensor for output in self.outputs]
 
 
 def load_onnx(path: Path, size: FrameSize, refusals: Refusals) -> OnnxFile:
@@ -65,22 +83,21 @@ def load_onnx(path: Path, size: FrameSize, refusals: Refusals) -> OnnxFile:
         _load_external(tensor, path)
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     inputs = [each for each in graph.input if each.name not in constants]
-    names, outputs = ([end.name for end in ends] for ends in (inputs, graph.output))
-    refusals.note_ends(names, outputs, join="Concat")
-    if not (names and outputs):
-        refusals.check()
-    argmax = _end_before_argmax(graph)
-    shortened = _end_at_softmax(graph)
+    refusals.note_ends(len(inputs), len(graph.output))
+    refusals.check()
+    outputs = tuple(_output(graph, end.name) for end in graph.output)
+    _end_at(graph, [output.tensor for output in outputs])
     _name_and_prune(graph)
     nodes = plain_cells(graph.node, constants, {end.name for end in graph.output}, refusals)
-    if time_major := is_time_major(nodes, names[0]):
-        nodes = _from_batch_first(nodes, names[0])
+    time_major = [input.name for input in inputs if is_time_major(nodes, input.name)]
+    for name in time_major:
+        nodes = _from_batch_first(nodes, name)
     recurrent = any(node.op_type in CELL_KINDS for node in nodes)
-    batch, example = _example(inputs[0], size, refusals, time_major=time_major, whole=recurrent)
+    batch, examples = 1, {input.name: np.zeros(0) for input in inputs}
+    with refusals.noting():
+        batch, examples = _examples(inputs, size, time_major=time_major, whole=recurrent)
     opset = min(versions[0], _NEWEST_OPSET)
-    ends = names[0], tuple(names[1:]), graph.output[0].name
-    read = model, tuple(nodes), time_major, opset, constants
-    return OnnxFile(*read, *ends, example, batch, shortened, argmax)
+    return OnnxFile(model, tuple(nodes), time_major, opset, constants, examples, outputs, batch)
 
 
 def _from_batch_first(nodes: list[onnx.NodeProto], input: str) -> list[onnx.NodeProto]:
@@ -90,9 +107,22 @@ def _from_batch_first(nodes: list[onnx.NodeProto], input: str) -> list[onnx.Node
     return [onnx.helper.make_node("Transpose", [input], [turned], input, perm=[1, 0, 2]), *nodes]
 
 
-def _end_before_argmax(graph: onnx.GraphProto) -> int | None:
-    """The axis of a final ArgMax. Networks are fitted to the scores, and get their argmax last."""
-    name = graph.output[0].name
+def _output(graph: onnx.GraphProto, name: str) -> OnnxOutput:
+    scores, axis = _before_argmax(graph, name) or (name, None)
+    softmax = _quantized_softmax(graph, scores)
+    return OnnxOutput(str(name), softmax or scores, softmax is not None, axis)
+
+
+def _end_at(graph: onnx.GraphProto, tensors: Sequence[str]) -> None:
+    declared = {end.name: end for end in graph.output}
+    blank = onnx.helper.make_empty_tensor_value_info
+    ends = [deepcopy(declared.get(name) or blank(name)) for name in dict.fromkeys(tensors)]
+    del graph.output[:]
+    graph.output.extend(ends)
+
+
+def _before_argmax(graph: onnx.GraphProto, name: str) -> tuple[str, int] | None:
+    """The scores and the axis of a final ArgMax. Networks are fitted to the scores."""
     for node in reversed(graph.node):
         if name not in node.output or not node.input:
             continue
@@ -104,26 +134,24 @@ def _end_before_argmax(graph: onnx.GraphProto) -> int | None:
                     "the final ArgMax gives the last of equal scores; export it with "
                     "select_last_index=0, which gives the first"
                 )
-            graph.output[0].CopyFrom(onnx.helper.make_empty_tensor_value_info(name))
-            return int(settings.get("axis", 0))
+            return name, int(settings.get("axis", 0))
         if node.op_type not in ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"):
             break
     return None
 
 
-def _end_at_softmax(graph: onnx.GraphProto) -> bool:
+def _quantized_softmax(graph: onnx.GraphProto, output: str) -> str | None:
     """ONNX Runtime quantises even a final softmax. That is left out, so its rounding is too."""
-    name = graph.output[0].name
+    name = output
     for node in reversed(graph.node):
         if name not in node.output or not node.input:
             continue
-        if node.op_type in SOFTMAXES and name != graph.output[0].name:
-            graph.output[0].CopyFrom(onnx.helper.make_empty_tensor_value_info(name))
-            return True
+        if node.op_type in SOFTMAXES and name != output:
+            return name
         if node.op_type not in ("DequantizeLinear", "QuantizeLinear"):
             break
         name = node.input[0]
-    return False
+    return None
 
 
 def _name_and_prune(graph: onnx.GraphProto) -> None:
@@ -152,30 +180,34 @@ def _load_external(tensor: onnx.TensorProto, model: Path) -> None:
     del tensor.external_data[:]
 
 
-def _example(
-    input: onnx.ValueInfoProto,
+def _examples(
+    inputs: Sequence[onnx.ValueInfoProto],
     size: FrameSize,
-    refusals: Refusals,
     *,
-    time_major: bool,
+    time_major: Collection[str],
     whole: bool,
-) -> tuple[int, Array]:
+) -> tuple[int, dict[str, Array]]:
     """The batch that the model was exported for, and zeros for the one that it is run on.
 
     A recurrent model needs the `whole` batch, whose size is written into its initial states.
     """
-    kind = input.type.tensor_type
-    declared = [n if (n := each.dim_value) > 0 else None for each in kind.shape.dim] or [None]
-    batch, *sizes = [*declared[1::-1], *declared[2:]] if time_major else declared
-    shape = [batch := batch or 1]
-    with refusals.noting():
-        if not sizes:
-            raise TwnccError("the model's input needs a batch axis, and then those of a frame")
-        shape += size.fixed(sizes, channels_first=True)
-    if len(shape) == 1:
-        return 1, np.zeros(0)
-    limits.check(prod(shape[1:]), limits.FRAME_VALUES, what="the number of values in a frame")
-    shape[0] = (
-        batch if (whole or batch <= _LARGEST_BATCH) and prod(shape) <= limits.FRAME_VALUES else 1
-    )
-    return batch, np.zeros(shape, onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))
+    declared = []
+    for input in inputs:
+        axes = input.type.tensor_type.shape.dim
+        sizes = [axis.dim_value if axis.dim_value > 0 else None for axis in axes]
+        if len(sizes) < 2:
+            title = "the model's input" + f" {input.name!r}" * (len(inputs) > 1)
+            raise TwnccError(f"{title} needs a batch axis, and then those of a frame")
+        declared.append([*sizes[1::-1], *sizes[2:]] if input.name in time_major else sizes)
+    batch, *others = sorted({sizes[0] for sizes in declared if sizes[0]}) or [1]
+    if others:
+        raise TwnccError(f"its inputs begin with axes of {batch} and {others[0]}, not one batch")
+    shapes = size.fixed([sizes[1:] for sizes in declared], channels_first=True)
+    values = max(map(prod, shapes))
+    limits.check(values, limits.FRAME_VALUES, what="the number of values in a frame")
+    fits = (whole or batch <= _LARGEST_BATCH) and batch * values <= limits.FRAME_VALUES
+    kinds = (onnx.helper.tensor_dtype_to_np_dtype(x.type.tensor_type.elem_type) for x in inputs)
+    return batch, {
+        input.name: np.zeros((batch if fits else 1, *shape), kind)
+        for input, shape, kind in zip(inputs, shapes, kinds, strict=True)
+    }

@@ -1,7 +1,7 @@
 """Reading an ONNX or QONNX model."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,19 @@ import numpy as np
 from twncc.datasets.split import Array
 from twncc.errors import TwnccError
 from twncc.importers import onnx_growing, onnx_quantizers, onnx_windows
-from twncc.importers.builder import GraphBuilder
+from twncc.importers.builder import End, GraphBuilder
 from twncc.importers.functions import FUNCTIONS, SOFTMAXES, power
 from twncc.importers.onnx_cells import CELL_KINDS
 from twncc.importers.onnx_channels_last import is_channels_last
 from twncc.importers.onnx_file import OnnxFile, load_onnx
-from twncc.importers.onnx_nodes import QUANTIZERS, OnnxNode, read_nodes, trace_nodes, whole_model
+from twncc.importers.onnx_nodes import (
+    QUANTIZERS,
+    OnnxNode,
+    Tensors,
+    read_nodes,
+    trace_nodes,
+    whole_model,
+)
 from twncc.importers.onnx_quantizers import QuantizedValue
 from twncc.importers.onnx_recurrent import Rearranged, StepReader
 from twncc.importers.open_shape import FrameSize
@@ -42,35 +49,41 @@ def read_onnx(path: Path, size: FrameSize) -> SourceModel:
     refusals = Refusals()
     file = load_onnx(path, size, refusals)
     nodes = read_nodes(file, refusals, supported=_SUPPORTED)
-    direct = _without_expands(nodes, file.output)
+    direct = _without_expands(nodes, *file.results)
     outline, steps = _outline(direct, file, refusals, name=path.stem)
     qonnx = any(proto.op_type in QUANTIZERS for proto in file.model.graph.node)
     whole = None if qonnx else whole_model(file)
 
-    def in_batches(run: Callable[[Array], Mapping[str, Array]], x: Array) -> dict[str, Array]:
-        batches = np.resize(x, (-(-len(x) // len(file.example)), *file.example.shape))
+    def in_batches(run: Callable[[Tensors], Tensors], inputs: Sequence[Array]) -> Tensors:
+        count, along = len(inputs[0]), zip(inputs, file.examples.values(), strict=True)
+        filled = [np.resize(x, (-(-count // file.batch), *example.shape)) for x, example in along]
+        batches = (dict(zip(file.examples, x, strict=True)) for x in zip(*filled, strict=True))
         parts = [steps.batch_first(run(batch)) for batch in batches]
-        return {key: np.concatenate([each[key] for each in parts])[: len(x)] for key in parts[0]}
+        return {key: np.concatenate([part[key] for part in parts])[:count] for key in parts[0]}
 
-    def output(batch: Array) -> dict[str, Array]:
-        y = whole(batch) if whole else trace_nodes(nodes, file, batch)[file.output]
-        return {file.output: y}
+    def results(batch: Tensors) -> Tensors:
+        tensors = whole(batch) if whole else trace_nodes(nodes, batch)
+        return {name: tensors[name] for name in file.results}
+
+    def run(inputs: Sequence[Array]) -> list[Array]:
+        tensors = in_batches(results, inputs)
+        return [tensors[name] for name in file.results]
 
     caveat = None
-    if len(file.example) != file.exported_batch:
+    if file.batch != file.exported_batch:
         caveat = f"it was exported for {file.exported_batch:,} frames, and ran one at a time"
     elif any(map(is_channels_last, file.model.graph.node)):
         caveat = "qonnx's channels-last operators ran as ONNX's own, between transposes"
     elif not (qonnx or whole):
         caveat = "ONNX Runtime cannot open the file as it is, so it ran one node at a time"
-    elif file.shortened:
+    elif any(output.shortened for output in file.outputs):
         caveat = "it ran without the rounding of its final softmax"
     return SourceModel(
         outline,
-        run=lambda x: in_batches(output, x)[file.output],
-        trace=partial(in_batches, partial(trace_nodes, nodes, file)),
+        run=run,
+        trace=partial(in_batches, partial(trace_nodes, nodes)),
         framework="ONNX Runtime" + " with qonnx" * qonnx,
-        dtype=file.example.dtype,
+        dtypes=[example.dtype for example in file.examples.values()],
         caveat=caveat,
     )
 
@@ -78,20 +91,21 @@ def read_onnx(path: Path, size: FrameSize) -> SourceModel:
 def _outline(
     nodes: Sequence[OnnxNode], file: OnnxFile, refusals: Refusals, *, name: str
 ) -> tuple[Outline, StepReader]:
-    batch, *shape = file.example.shape
+    batch, inputs = file.batch, [(str(title), x.shape[1:]) for title, x in file.examples.items()]
     # Converters from TensorFlow keep its layout, which shows in an image's few channels.
-    first = len(shape) == 3 and not shape[-1] <= 4 < shape[0]
-    builder = GraphBuilder(name, shape, channels_first=first)
+    first = any(len(shape) == 3 and not shape[-1] <= 4 < shape[0] for _, shape in inputs)
+    builder = GraphBuilder(name, inputs, channels_first=first)
     steps = StepReader(nodes, builder, partial(_convert, opset=file.opset), batch=batch)
-    values: dict[str, SourceValue | QuantizedValue | Rearranged] = {
-        file.input: builder.integers(file.example.dtype)
-    }
+    values: dict[str, SourceValue | QuantizedValue | Rearranged] = {}
+    dtypes = [example.dtype for example in file.examples.values()]
+    values.update(zip(file.examples, builder.integers(dtypes), strict=True))
     readers = defaultdict(list)
     for node in nodes:
         for index in node.carriers:
             readers[node.inputs[index]].append(node)
     for node in nodes:
-        last = _partner(node, readers[node.output]) or node
+        leaves = node.output in file.results
+        last = node if leaves else _partner(node, readers[node.output]) or node
         shapes = {node.inputs[n]: np.shape(node.operands[n]) for n in node.carriers}  # type: ignore[arg-type]
         batched = [len(s) > 1 and s[0] == batch for s in (last.shape, *shapes.values())]
         # A recurrent node has its batch second, so moves around a refused node are no second cause.
@@ -112,7 +126,7 @@ def _outline(
                 raise TwnccError("it changes the batch axis")
             if node.kind == "QuantizeLinear" or isinstance(given[0], QuantizedValue):
                 y = _on_levels(node, given[0], builder)
-                if isinstance(y, QuantizedValue) and node.output == file.output:
+                if isinstance(y, QuantizedValue) and leaves:
                     y = y.integers(builder)
             else:
                 y = _convert(node, _values(given), builder, last=last, opset=file.opset)
@@ -123,8 +137,12 @@ def _outline(
                 y = replace(y, softmax=None) if refusals else y
             values[last.output] = y
     refusals.check()
-    (output,) = _values([steps.output(values[file.output])])
-    return builder.finish(output, argmax=steps.output_axis(file.output, file.argmax)), steps
+    results = _values([steps.output(values[tensor]) for tensor in file.results])
+    ends = [
+        End(output.name, y, steps.output_axis(output.tensor, output.argmax))
+        for output, y in zip(file.outputs, results, strict=True)
+    ]
+    return builder.finish(ends), steps
 
 
 def _without_expands(nodes: Sequence[OnnxNode], *outputs: str) -> list[OnnxNode]:

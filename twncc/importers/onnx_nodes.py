@@ -4,7 +4,7 @@ Nodes are run by ONNX Runtime or by qonnx's quantiser functions, and only if the
 qonnx's own executor would import whatever module a node's domain names.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap
@@ -41,6 +41,7 @@ _TARGET_SHAPES = {"Reshape": 1, "Resize": 3}
 _FLOAT8_ATTRIBUTES = ("round_mode", "saturate")
 
 Operation = Callable[[Sequence[Array | None]], Array]
+Tensors = Mapping[str, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,7 @@ class OnnxNode:
 def read_nodes(file: OnnxFile, refusals: Refusals, *, supported: Collection[str]) -> list[OnnxNode]:
     """The nodes that can run. Past one that cannot, they are those whose shapes are known."""
     varying, refused = _varying(file, refusals, supported=supported)
-    if not file.example.size:
+    if not file.batch:
         refusals.check()
     reader = _Reader(file, varying)
     for number, proto in enumerate(file.nodes):
@@ -90,8 +91,11 @@ def read_nodes(file: OnnxFile, refusals: Refusals, *, supported: Collection[str]
         with refusals.noting(_describe(proto)):
             reader.read(proto)
         limits.check(reader.total, 4 * limits.NETWORK_WEIGHTS, what="the number of its values")
-    if not refusals and (not reader.nodes or reader.nodes[-1].output != file.output):
-        raise TwnccError("its output is not the first output of a node that depends on its input")
+    given = {*file.examples, *(node.output for node in reader.nodes)}
+    if not refusals and (missing := [end.name for end in file.outputs if end.tensor not in given]):
+        raise TwnccError(
+            f"its output {missing[0]!r} is not the first output of a node that depends on an input"
+        )
     return reader.nodes
 
 
@@ -102,7 +106,7 @@ class _Reader:
         self.nodes: list[OnnxNode] = []
         self.total = 0
         self._file, self._varying = file, varying
-        self._values = file.constants | {file.input: file.example}
+        self._values = file.constants | file.examples
         self._steps: dict[str, Array | None] = {}
 
     def lacking(self, proto: onnx.NodeProto) -> list[str]:
@@ -124,7 +128,7 @@ class _Reader:
             return {}
         for tensor in (*graph.input, *graph.value_info, *graph.output):
             batch, *sizes = [size.dim_value for size in tensor.type.tensor_type.shape.dim] or [-1]
-            shape = (len(file.example), *sizes)
+            shape = (file.batch, *sizes)
             if batch in (0, file.exported_batch) and 0 < prod(shape) <= limits.FRAME_VALUES:
                 shapes[tensor.name] = shape
         return shapes
@@ -153,7 +157,7 @@ class _Reader:
         if len(sizes) and (len(sizes), sizes.sum()) != (count, size):
             raise TwnccError(f"it cannot cut {size} into {count} parts of {sizes.tolist()}")
         ends = np.cumsum([0, *sizes] if len(sizes) else [0, *[-(-size // count)] * count]).tolist()
-        read = {self._file.output, *(name for node in self._file.nodes for name in node.input)}
+        read = {*self._file.results, *(name for node in self._file.nodes for name in node.input)}
         for number, output in enumerate(proto.output):
             if output not in read:
                 continue
@@ -188,9 +192,9 @@ class _Reader:
             steps[output] = operands[1] if quantizer else steps.get(proto.input[0])
 
 
-def trace_nodes(nodes: Sequence[OnnxNode], file: OnnxFile, batch: Array) -> dict[str, Array]:
-    """Every tensor that depends on one `batch` of frames, by name."""
-    values = {file.input: batch}
+def trace_nodes(nodes: Sequence[OnnxNode], batch: Tensors) -> Tensors:
+    """Every tensor that depends on one `batch` of frames at each input."""
+    values = dict(batch)
     for node in nodes:
         along = zip(node.inputs, node.operands, strict=True)
         with within(node):
@@ -199,25 +203,27 @@ def trace_nodes(nodes: Sequence[OnnxNode], file: OnnxFile, batch: Array) -> dict
     return values
 
 
-def whole_model(file: OnnxFile) -> Callable[[Array], Array] | None:
+def whole_model(file: OnnxFile) -> Callable[[Tensors], Tensors] | None:
     """The file in ONNX Runtime, as it is, or None where the runtime will not take it."""
 
-    def feed(batch: Array) -> dict[str, Array]:
-        return {file.input: batch.swapaxes(0, 1) if file.time_major else batch}
+    def run(batch: Tensors) -> Tensors:
+        fed = {**batch, **{name: batch[name].swapaxes(0, 1) for name in file.time_major}}
+        names = [output.name for output in file.model.graph.output]
+        return dict(zip(names, map(np.asarray, _attempt(session.run, names, fed)), strict=True))
 
     try:
         session = _open(file.model)
-        session.run(None, feed(file.example))
+        run(file.examples)
     except Exception:  # The runtime's errors share no other base.
         return None
-    return lambda batch: np.asarray(_attempt(session.run, None, feed(batch))[0])
+    return run
 
 
 def _varying(
     file: OnnxFile, refusals: Refusals, *, supported: Collection[str]
 ) -> tuple[set[str], set[int]]:
     """The tensors that depend on the frames, and the numbers of the nodes that may not run."""
-    varying, refused = {file.input, *file.other_inputs}, set()
+    varying, refused = set(file.examples), set()
     for number, proto in enumerate(file.nodes):
         kind = proto.op_type
         if carries := kind != "Shape" and not varying.isdisjoint(proto.input):
@@ -237,7 +243,7 @@ def _varying(
 def _for_our_batch(target: Array, file: OnnxFile) -> Array:
     """An exporter writes a fixed batch into the target of every reshape."""
     fixed = target.ndim == 1 and target[:1].tolist() == [file.exported_batch]
-    return np.array([len(file.example), *target[1:]], target.dtype) if fixed else target
+    return np.array([file.batch, *target[1:]], target.dtype) if fixed else target
 
 
 def _describe(proto: onnx.NodeProto) -> str:

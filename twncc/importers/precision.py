@@ -10,8 +10,9 @@ from twncc.datasets.split import DataSplit, frames_for
 from twncc.fixed import Reals
 from twncc.importers.bit_search import MOST_BITS, Bits, fewest_bits, narrowing_steps
 from twncc.importers.host import RawModel, network_outputs
-from twncc.importers.judge import Judge, class_labels
+from twncc.importers.judge import class_labels
 from twncc.importers.options import PrecisionOptions
+from twncc.importers.panel import Panel
 from twncc.importers.samples import Samples, shuffle, work
 from twncc.importers.ternary import (
     SAFE_BITS,
@@ -102,7 +103,7 @@ class Search:
         # The weights' cost is accepted, so activations are judged by what they add to it.
         width = self._widths[0]
         if len(self._widths) > 1:
-            width, _ = self._activation_bits(graph, self._judge_of(graph), allowance=1)
+            width, _ = self._activation_bits(graph, self._panel_of(graph), allowance=1)
         return Conversion(graph, self._converted(graph, width), treated, self.may_tune)
 
     def _within_budget(self) -> Conversion:
@@ -113,15 +114,14 @@ class Search:
         floats = products_of(self.model.source.outline, self.options.keep_float)
 
         def built(graph: Graph) -> Network:
-            network = self._converted(graph, 8, exact=False).network
-            return network.with_argmax() if self.model.source.outline.argmax else network
+            return self.model.with_argmax(self._converted(graph, 8, exact=False).network)
 
         graph = thin(
             self.model.graph,
             self._to_learn(self.samples.train),
             self.options,
             frames=self._frames,
-            reverse=self.model.given.channel_order == "bgr",
+            reverse=self.model.given[0].channel_order == "bgr",
             floats=floats,
             convert=built,
             progress=self.progress,
@@ -138,7 +138,7 @@ class Search:
         held, rest = map(train.take, np.split(shuffle(train), [len(train) // 5]))
         graph = self._fine_tuned(rest)
         fused = self._converted(graph, self._widths[0])
-        if self._judge_of(self.model.graph, held).keeps(network_outputs(fused.network, held)):
+        if self._panel_of(self.model.graph, held).keeps(network_outputs(fused.network, held)):
             return Conversion(graph, fused, self._treatments, fine_tuned=True)
         log.info("ternary weights lose the model's answers even after fine-tuning; --nu keeps them")
         return None
@@ -150,12 +150,12 @@ class Search:
             return {}, self._widths[0]
         exact = round_weights(graph, dict.fromkeys(least, MOST_BITS))
         share = _ACTIVATION_SHARE if least else 1
-        width, outputs = self._activation_bits(exact, self._judge, allowance=share)
+        width, outputs = self._activation_bits(exact, self._panel, allowance=share)
         if not least:
             return {}, width
         # Trials run in floating point, which is quicker, with the error that activations added.
-        activation_error = outputs - self._judge.expected
-        allowed, tried = max(1, _AS_GOOD * self._judge.risk(outputs)), 0
+        activation_error = outputs - self._panel.expected
+        allowed, tried = max(1, _AS_GOOD * self._panel.risk(outputs)), 0
         trials = int(_TRIAL_WORK / work(graph) / len(self.samples.validation))
         trials = 0 if self.samples.random else min(trials, _TRIALS_A_LAYER * len(least))
         steps = self._steps()
@@ -165,21 +165,21 @@ class Search:
             nonlocal tried
             self.progress("Choosing the weights' bits", tried := tried + 1, total)
             found = self.model.graph_outputs(self._with_bits(bits), self.samples.validation)
-            return self._judge.risk(found + activation_error) <= allowed
+            return self._panel.risk(found + activation_error) <= allowed
 
         bits = fewest_bits(graph, least, steps, accepts, trials=trials)
         self.progress("Choosing the weights' bits", total, total)
         return bits, width
 
     def _activation_bits(
-        self, graph: Graph, judge: Judge, *, allowance: float
+        self, graph: Graph, panel: Panel, *, allowance: float
     ) -> tuple[int | None, Reals]:
         """The narrowest width that is safe or as good as any, and the outputs that it gives."""
         outputs, risks = {}, {}
         for width in self._widths:
             network = self._converted(graph, width).network
             outputs[width] = network_outputs(network, self.samples.validation)
-            risks[width] = judge.risk(outputs[width])
+            risks[width] = panel.risk(outputs[width])
             if risks[width] <= allowance:
                 return width, outputs[width]
         width = next(width for width in risks if risks[width] <= _AS_GOOD * min(risks.values()))
@@ -201,8 +201,10 @@ class Search:
     ) -> Fused:
         frames, span = self._frames, self.samples.span
         if span is None:
-            columns = frames.reshape(-1, frames.shape[-1])
-            span = columns.mean(axis=0) + np.outer([-1, 1], np.ptp(columns, axis=0))
+            inputs = (x.reshape(-1, x.shape[-1]) for x in graph.split_inputs(frames))
+            span = np.hstack(
+                [x.mean(axis=0) + np.outer([-1, 1], np.ptp(x, axis=0)) for x in inputs]
+            )
         fused = convert(
             graph,
             frames,
@@ -212,8 +214,7 @@ class Search:
             bits=width,
             exact=exact,
         )
-        input = replace(fused.network.input, channel_order=self.model.given.channel_order)
-        return replace(fused, network=replace(fused.network, inputs=(input,)))
+        return replace(fused, network=self.model.with_ports(fused.network))
 
     def _to_learn(self, data: DataSplit) -> DataSplit:
         """`data`, without its labels unless the model's outputs are their logits."""
@@ -236,21 +237,21 @@ class Search:
             self._treatments,
             self._to_learn(data),
             frames=self.samples.calibration,
-            reverse=self.model.given.channel_order == "bgr",
+            reverse=self.model.given[0].channel_order == "bgr",
             nu=_NU if options.nu is None else options.nu,
             epochs=options.epochs or _EPOCHS,
             seed=options.seed,
             progress=self.progress,
         )
 
-    def _judge_of(self, graph: Graph, data: DataSplit | None = None) -> Judge:
+    def _panel_of(self, graph: Graph, data: DataSplit | None = None) -> Panel:
         data = self.samples.validation if data is None else data
         outputs = self.model.graph_outputs(graph, data)
-        return Judge.on(data, outputs, softmax=self.model.softmax, random=self.samples.random)
+        return Panel.on(self.model, data, outputs, random=self.samples.random)
 
     @cached_property
-    def _judge(self) -> Judge:
-        return self._judge_of(self.model.graph)
+    def _panel(self) -> Panel:
+        return self._panel_of(self.model.graph)
 
     @cached_property
     def _frames(self) -> Reals:
@@ -276,13 +277,14 @@ class Search:
 
     @cached_property
     def _graph(self) -> Graph:
-        """The model's graph with the input that suits the frames."""
-        graph = self.model.graph
-        if (self.options.act_bits or 8) >= 8 and (bytewise := with_byte_input(graph, self._frames)):
-            return bytewise
-        if self.samples.random:
-            return graph
-        return with_even_inputs(graph, self._frames, floats=self._least)
+        """The model's graph with the inputs that suit the frames."""
+        graph, wide = self.model.graph, (self.options.act_bits or 8) >= 8
+        for input, frames in enumerate(graph.split_inputs(self._frames)):
+            if wide and (bytewise := with_byte_input(graph, frames, input)):
+                graph = bytewise
+            elif not self.samples.random:
+                graph = with_even_inputs(graph, frames, input, floats=self._least)
+        return graph
 
     def _steps(self) -> list[str]:
         graph = self._graph

@@ -1,8 +1,9 @@
 """Everything that stands in the way of an import, in one message."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
+from twncc import limits
 from twncc.errors import TwnccError
 
 ONE_WAY = "a recurrent layer must run forwards only, since the hardware sees each step once"
@@ -23,15 +24,11 @@ class Refusals:
         """Note what is wrong with the model as a whole."""
         self._of_model[reason] = None
 
-    def note_ends(self, inputs: Sequence[str], outputs: Sequence[str], *, join: str) -> None:
-        """Note it unless the model has one input and one output. `join` could make it so."""
-        for what, names in (("inputs", inputs), ("outputs", outputs)):
-            if len(names) != 1:
-                way = f"join them into one with {join}" + " beforehand" * (what == "inputs")
-                listed = " and ".join(map(repr, names[:_NAMED]))
-                self.note(
-                    f"the model has the {what} {listed}; {way}" if names else f"it has no {what}"
-                )
+    def note_ends(self, inputs: int, outputs: int) -> None:
+        """Note it unless a network can have that many."""
+        for what, count in (("inputs", inputs), ("outputs", outputs)):
+            if not 1 <= count <= limits.PORTS:
+                self.note(f"it has {count or 'no'} {what}; it must have 1 to {limits.PORTS}")
 
     @contextmanager
     def noting(self, place: str = "") -> Iterator[None]:

@@ -1,9 +1,11 @@
 """The frames that an import works with, each part for one job."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
+from twncc.datasets.bundle import bundled
 from twncc.datasets.split import Dataset, DataSplit
 from twncc.fixed import Reals
 from twncc.importers.host import RawModel
@@ -17,6 +19,7 @@ _ROUNDING_FRAMES = 500
 _VALIDATION_FRAMES = (300, 4000)
 _VALIDATION_WORK = 2e10
 _OUTPUT_VALUES = 1 << 24
+_NOISE_VALUES, _NOISE_FRAMES = 1 << 19, (2, 500)
 # Handling a value takes about as long as this many multiplications in a matrix product.
 _WORK_A_VALUE = 50
 
@@ -45,7 +48,7 @@ class Samples:
     def of(dataset: Dataset, graph: Graph) -> "Samples":
         train, test, shape = dataset.train, dataset.test, graph.input_shape
         assert train is not None
-        most = max(_OUTPUT_VALUES // graph.tensors[-1].size, 2)
+        most = max(_OUTPUT_VALUES // prod(graph.output_shape), 2)
         if len(test) > most:
             test = test.take(shuffle(test)[:most])
         order, cut = shuffle(train), min(_ROUNDING_FRAMES, len(train) // 3)
@@ -56,18 +59,24 @@ class Samples:
 
     @staticmethod
     def stand_ins(model: RawModel, input_range: tuple[float, float] | None) -> "Samples":
-        whole, usual = ranges(model, input_range)
-        if not own_range(model.graph):
+        graph, inputs = model.graph, range(len(model.given))
+        whole, usual = zip(*(ranges(model, n, input_range) for n in inputs), strict=True)
+        for n in (n for n in inputs if not own_range(graph, n)):
             log.info(
-                f"with no data, formats are chosen for raw values from {whole.min():.4g} to "
-                f"{whole.max():.4g}; with --data, weights and activations need fewer bits"
+                f"with no data, formats are chosen for raw values{f' of x{n}' * (len(inputs) > 1)} "
+                f"from {whole[n].min():.4g} to {whole[n].max():.4g}; with --data, weights and "
+                "activations need fewer bits"
             )
-        # Reversing the channels once more gives their raw order.
-        calibration, validation, test = (
-            model.in_model_order(noise(model.given.shape, span, seed=seed))
-            for seed, span in enumerate((whole, usual, usual))
-        )
-        return Samples(calibration, DataSplit(validation, None), DataSplit(test, None), span=whole)
+        count = int(np.clip(_NOISE_VALUES // prod(graph.input_shape), *_NOISE_FRAMES))
+
+        def frames(part: int, spans: tuple[Reals, ...]) -> Reals:
+            along = enumerate(zip(model.given, spans, strict=True))
+            x = [noise(i.shape, span, count=count, seed=3 * n + part) for n, (i, span) in along]
+            # Reversing the channels once more gives their raw order.
+            return model.in_model_order(bundled(x))
+
+        validation, test = (DataSplit(frames(part, usual), None) for part in (1, 2))
+        return Samples(frames(0, whole), validation, test, span=np.hstack(whole))
 
 
 def shuffle(data: DataSplit) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Reading simd_neuralnet's .npz: a matrix and a bias per dense layer, and activation names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ from twncc import limits
 from twncc.datasets.split import Array
 from twncc.errors import TwnccError
 from twncc.fixed import Reals
-from twncc.importers.builder import GraphBuilder
+from twncc.importers.builder import End, GraphBuilder
 from twncc.importers.functions import FUNCTIONS, SOFTMAXES
 from twncc.importers.open_shape import FrameSize
 from twncc.importers.source import SourceModel
@@ -45,8 +45,9 @@ def read_simd(path: Path, size: FrameSize) -> SourceModel:
 def _source(arrays: dict[str, Array], size: FrameSize, *, name: str) -> SourceModel:
     pairs = _pairs({key: each for key, each in arrays.items() if each.dtype.kind not in "SU"})
     kinds = _kinds([each for each in arrays.values() if each.dtype.kind in "SU"], len(pairs))
-    builder = GraphBuilder(name, size.fixed(pairs[0][0].shape[:1]))
-    x = builder.input
+    (shape,) = size.fixed([pairs[0][0].shape[:1]])
+    builder = GraphBuilder(name, [("x", shape)])
+    (x,) = builder.inputs
     for number, ((weights, bias), kind) in enumerate(zip(pairs, kinds, strict=True), start=1):
         layer, label = f"dense{number}", f"{kind}{number}"
         x = builder.scale(f"{layer}_bias", builder.dense(layer, x, weights), b=bias)
@@ -57,18 +58,18 @@ def _source(arrays: dict[str, Array], size: FrameSize, *, name: str) -> SourceMo
             x = builder.apply(made, x)
         builder.mark(layer, f"dense+{kind}", number, x)
 
-    def trace(x: Array) -> dict[int, Array]:
-        results = [x]
+    def trace(inputs: Sequence[Array]) -> dict[int, Array]:
+        results = [*inputs]
         for (weights, bias), kind in zip(pairs, kinds, strict=True):
             results.append(_ACTIVATIONS[kind](results[-1] @ weights + bias))
         return dict(enumerate(results))
 
     return SourceModel(
-        builder.finish(x),
-        run=lambda x: trace(x)[len(pairs)],
+        builder.finish([End("y", x)]),
+        run=lambda inputs: [trace(inputs)[len(pairs)]],
         trace=trace,
         framework="NumPy",
-        dtype=np.dtype(float),
+        dtypes=[np.dtype(float)],
         caveat="simd_neuralnet is a C library, so twncc's own code ran the layers",
     )
 

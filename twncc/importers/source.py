@@ -1,11 +1,12 @@
 """What each reader makes of a user's model."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from twncc.datasets.bundle import bundled
 from twncc.datasets.split import Array
 from twncc.fixed import Reals
 from twncc.importers.values import SourceValue
@@ -29,51 +30,75 @@ class SourceLayer:
 
 
 @dataclass(frozen=True, eq=False)
+class SourceInput:
+    layout: FrameLayout
+    """How a frame, as the model's input has it, becomes the graph's input."""
+    channels_first: bool
+    """Whether a layer takes the first axis of that frame for its channels."""
+
+
+@dataclass(frozen=True, eq=False)
+class SourceOutput:
+    name: str
+    value: SourceValue
+    held: SourceValue
+    """`value` as the graph's output holds it, without any softmax."""
+    argmax: bool
+    """Whether the source goes on to number the largest channel. `value` is then its scores."""
+
+    @property
+    def softmax(self) -> bool:
+        return self.value.softmax is not None
+
+    def finished(self, y: Reals) -> Reals:
+        """The graph's output `y`, after any softmax."""
+        unmoved = self.value.to_graph(self.held.to_source(y))
+        return self.held.to_graph(self.value.to_source(unmoved))
+
+
+@dataclass(frozen=True, eq=False)
 class Outline:
     """A real-valued graph, and how the source maps onto it."""
 
     name: str
     graph: Graph
     steps: tuple[SourceLayer, ...]
-    layout: FrameLayout
-    """How a frame, as the model's input has it, becomes the graph's input."""
-    channels_first: bool
-    """Whether a layer takes the first axis of that frame for its channels."""
-    output: SourceValue
-    output_layer: SourceValue
-    """The source's output as the graph's last layer holds it, without any softmax."""
-    argmax: bool = False
-    """Whether the source goes on to number the largest channel. `output` is then its scores."""
+    inputs: tuple[SourceInput, ...]
+    outputs: tuple[SourceOutput, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class SourceModel:
     """Our reading of a model, and the model itself in its own `framework`.
 
-    `run` gives the model's output and `trace` each step's, for frames from `feed`. `caveat` says
-    why they are not simply the user's file in the framework that wrote it, if they are not.
+    `run` gives the model's outputs and `trace` each step's, for the arrays from `feed`. `caveat`
+    says why they are not simply the user's file in the framework that wrote it, if they are not.
 
     With `exact`, the model computes only in integers, which a network must reproduce. `Comparison`
-    explains `input_grid` and `threshold`.
+    explains `input_grids` and `threshold`.
     """
 
     outline: Outline
-    run: Callable[[Array], Array]
-    trace: Callable[[Array], Mapping[Any, Array]]
+    run: Callable[[Sequence[Array]], Sequence[Array]]
+    trace: Callable[[Sequence[Array]], Mapping[Any, Array]]
     framework: str
-    dtype: np.dtype[Any]
+    dtypes: Sequence[np.dtype[Any]]
     caveat: str | None = None
-    input_grid: InputGrid | None = None
+    input_grids: Sequence[InputGrid | None] = ()
     threshold: int | None = None
     exact: bool = False
 
-    def feed(self, frames: Reals) -> Array:
-        """What a user gives the model, and `run`, for the graph's input to be `frames`."""
-        x = self.outline.layout.restore(frames)
-        if self.dtype.kind in "iu":
-            x = np.rint(x).clip(np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
-        return x.astype(self.dtype)
+    def feed(self, frames: Reals) -> list[Array]:
+        """What a user gives each input of the model, for the graph's inputs to be `frames`."""
+        fed, parts = [], self.outline.graph.split_inputs(frames)
+        for input, dtype, part in zip(self.outline.inputs, self.dtypes, parts, strict=True):
+            x = input.layout.restore(part)
+            if dtype.kind in "iu":
+                x = np.rint(x).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+            fed.append(x.astype(dtype))
+        return fed
 
     def outputs(self, frames: Reals) -> Reals:
         """What the model gives for the graph's input `frames`, in the order of the graph's."""
-        return self.outline.output_layer.to_graph(np.asarray(self.run(self.feed(frames)), float))
+        along = zip(self.outline.outputs, self.run(self.feed(frames)), strict=True)
+        return bundled([output.held.to_graph(np.asarray(y, float)) for output, y in along])

@@ -13,6 +13,7 @@ from twncc.importers.host import RawModel
 from twncc.importers.input_range import own_range, recorded_moments, takes_pixels
 from twncc.importers.judge import Judge, class_labels
 from twncc.importers.samples import shuffle
+from twncc.ir.graph import Input
 from twncc.passes.host import byte_levels, leading
 from twncc.progress import log
 
@@ -30,59 +31,75 @@ _SAY_HOW = "say with --mean and --scale how its frames were prepared for trainin
 def check_units(model: RawModel, data: DataSplit, frames: Reals, *, scale_named: bool) -> None:
     """Refuse frames in other units than the model's. `frames` is a sample of `data`."""
     trial = _trial(data, _TRIAL_FRAMES)
-    right, scale = _right(model, trial), _other_scale(model, frames)
-    if right is not None and scale is not None:
-        other = _right(replace(model, given=replace(model.given, scale=scale)), trial)
-        assert other is not None
-        gained, lost = np.sum(other & ~right), np.sum(right & ~other)
-        if clearly_more(gained, lost) and other.mean() > 0.6:
-            raise TwnccError(
-                f"{data.source}: the model gets {right.mean():.0%} of {len(trial):,} frames right "
-                f"as they are given, and {other.mean():.0%} with --scale "
-                f"{'1' if scale == 1 else '1/255'}; {_SAY_HOW}"
-            )
-        if clearly_more(lost, gained):
-            return
-    if scale is not None and scale < 1 and not scale_named:
-        _check_unscaled(model, frames, source=data.source)
-    if right is not None and _beats_chance(right, trial):
+    right, parts = _right(model, trial), model.graph.split_inputs(frames)
+    sources = [data.source + f", x{n}" * (len(parts) > 1) for n in range(len(parts))]
+    confirmed = False
+    for input, (x, source) in enumerate(zip(parts, sources, strict=True)):
+        if (scale := _other_scale(model.given[input], x)) is None:
+            continue
+        if right is not None and _labels_confirm(model, input, scale, trial, right, source=source):
+            confirmed = True
+        elif scale < 1 and not scale_named:
+            _check_unscaled(model, input, x, source=source)
+    if confirmed or (right is not None and _beats_chance(right, trial)):
         return
-    if takes_pixels(model) and 0 < np.abs(frames).max() < _FAR and not byte_levels(frames):
-        raise TwnccError(
-            f"{data.source} has values of up to {frames.max():.4g}, and they would be scaled as "
-            "pixels from 0 to 255; give the pixels as they were before any scaling"
-        )
+    for input, (x, source) in enumerate(zip(parts, sources, strict=True)):
+        if takes_pixels(model, input) and 0 < np.abs(x).max() < _FAR and not byte_levels(x):
+            raise TwnccError(
+                f"{source} has values of up to {x.max():.4g}, and they would be scaled as "
+                "pixels from 0 to 255; give the pixels as they were before any scaling"
+            )
     judged = right is not None and len(trial) >= _FRAMES_TO_JUDGE
     if judged and not scale_named and (data.y is None or _has_classes(model, data)):
+        others = ". Labels are for the first output, so leave them out if they are another's"
         raise TwnccError(
             f"{data.source}: the model does little better on its labels than chance; {_SAY_HOW}, "
-            "or pass --scale 1 if they were not"
+            f"or pass --scale 1 if they were not{others * bool(model.graph.outputs)}"
         )
 
 
-def _other_scale(model: RawModel, frames: Reals) -> float | None:
+def _labels_confirm(
+    model: RawModel, input: int, scale: float, trial: DataSplit, right: np.ndarray, *, source: str
+) -> bool:
+    """Whether that input's own scale is clearly better than `scale`. Refuses one that is worse."""
+    given = list(model.given)
+    given[input] = replace(given[input], scale=scale)
+    other = _right(replace(model, given=tuple(given)), trial)
+    assert other is not None
+    gained, lost = np.sum(other & ~right), np.sum(right & ~other)
+    if clearly_more(gained, lost) and other.mean() > 0.6:
+        raise TwnccError(
+            f"{source}: the model gets {right.mean():.0%} of {len(trial):,} frames right "
+            f"as they are given, and {other.mean():.0%} with --scale "
+            f"{'1' if scale == 1 else '1/255'}; {_SAY_HOW}"
+        )
+    return bool(clearly_more(lost, gained))
+
+
+def _other_scale(given: Input, frames: Reals) -> float | None:
     """The scale that brings `frames` to 0..1, if they could be pixels and the given one is far."""
     peak = frames.max()
     if frames.min() < 0 or not (_FAR < peak <= 255 or 1 / _FAR < peak <= 1):
         return None
     scale = 1 / 255 if peak > 1 else 1.0
-    return None if 1 / _FAR < np.max(model.given.scale) / scale < _FAR else scale
+    return None if 1 / _FAR < np.max(given.scale) / scale < _FAR else scale
 
 
-def _check_unscaled(model: RawModel, frames: Reals, *, source: str) -> None:
+def _check_unscaled(model: RawModel, input: int, frames: Reals, *, source: str) -> None:
     """Values of up to 255, where labels do not show that the model wants them so."""
     peak = frames.max()
     advice = "pass --scale 1/255 if it was trained on 0 to 1, or --scale 1 if on these values"
-    if span := own_range(model.graph):
+    if span := own_range(model.graph, input):
         if peak - span[1] > 8 * (span[1] - span[0]):
             raise TwnccError(
                 f"{source} has values of up to {peak:.4g}, and the model tells apart only "
                 f"{span[0]:.4g} to {span[1]:.4g}; {advice}"
             )
         return
-    moments = recorded_moments(model)
+    moments = recorded_moments(model, input)
     expects_them = moments is not None and peak < _FAR * np.max(np.abs(moments[0]) + moments[1])
-    scales_them = np.max(np.abs(leading(model.graph).a)) < 1 / _FAR or takes_pixels(model)
+    gain = np.max(np.abs(leading(model.graph, input).a))
+    scales_them = gain < 1 / _FAR or takes_pixels(model, input)
     pixels = byte_levels(frames) and (frames.ndim > 3 or frames[0].size >= _LEAST_PIXELS)
     if pixels and not (expects_them or scales_them):
         raise TwnccError(f"{source} holds bytes, and nothing shows the model's scale; {advice}")
@@ -111,13 +128,13 @@ def _beats_chance(right: np.ndarray, data: DataSplit) -> bool:
 
 
 def _has_classes(model: RawModel, data: DataSplit) -> bool:
-    outputs = max(model.graph.tensors[-1].size, 2)
+    outputs = max(model.scores.size, 2)
     return model.softmax or len(data.classes) == outputs or has_model_labels(model, data)
 
 
 def class_names(model: RawModel, data: DataSplit) -> tuple[str, ...]:
     """The classes of `data` in the order of the model's outputs; none if they are not its own."""
-    output = model.graph.tensors[-1]
+    output = model.scores
     if not has_own_numbers(data) or class_labels(data, output.shape, softmax=model.softmax) is None:
         return ()
     count = max(output.size, 2)
@@ -140,12 +157,12 @@ def has_model_labels(model: RawModel, data: DataSplit) -> bool:
     if data.y is None or data.classes:
         return False
     # Far more outputs than classes are an embedding or a picture.
-    return model.softmax or 2 * (int(data.y.max()) + 1) >= model.graph.tensors[-1].size
+    return model.softmax or 2 * (int(data.y.max()) + 1) >= model.scores.size
 
 
 def check_class_names(model: RawModel, data: DataSplit) -> None:
     """Refuse the user's order of classes if the model's answers clearly show another."""
-    if class_labels(data, model.graph.tensors[-1].shape, softmax=model.softmax) is None:
+    if class_labels(data, model.scores.shape, softmax=model.softmax) is None:
         return
     trial = _trial(data, _TRIAL_FRAMES)
     names = model_order(_judge(model, trial).answers, trial, outputs=len(data.classes))
@@ -157,7 +174,8 @@ def check_class_names(model: RawModel, data: DataSplit) -> None:
 
 
 def _judge(model: RawModel, data: DataSplit) -> Judge:
-    outputs, threshold = model.source_outputs(data), model.source.threshold
+    outputs, *_ = model.graph.split_outputs(model.source_outputs(data))
+    threshold = model.source.threshold
     return Judge.on(data, outputs, softmax=model.softmax, random=False, threshold=threshold)
 
 

@@ -1,6 +1,6 @@
 """A TFLite file, read and run by LiteRT: its tensors, and its operators with constants folded."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +17,7 @@ from twncc import limits
 from twncc.datasets.split import Array
 from twncc.errors import TwnccError
 from twncc.fixed import Interval, Reals
-from twncc.importers.open_shape import FrameSize
+from twncc.importers.open_shape import Declared, FrameSize
 from twncc.importers.refusals import Refusals, unsupported
 from twncc.importers.tflite_loop import WhileLoop
 
@@ -112,31 +112,34 @@ class TfliteFile:
             if buffer.offset > 1:  # Weights may lie behind the FlatBuffer.
                 buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
                 buffer.offset = buffer.size = 0
-        ends = (
-            [graph.tensors[n].name.decode(errors="replace") for n in indices]
-            for indices in (graph.inputs, graph.outputs)
-        )
-        refusals.note_ends(*ends, join="CONCATENATION")
+        refusals.note_ends(len(_listed(graph.inputs)), len(_listed(graph.outputs)))
         self.loops: dict[int, WhileLoop] = {}
         self._varying = self._follow_frames(refusals, supported)
         refusals.check()
         self.dynamic_range = self._dequantize_weights()
-        first = graph.tensors[graph.inputs[0]]
-        sizes = zip_longest(first.shape.tolist(), _listed(first.shapeSignature), fillvalue=1)
-        shape = (1, *size.fixed([n if signature > 0 else None for n, signature in sizes][1:]))
+        inputs = [graph.tensors[n] for n in graph.inputs]
+        shapes = [(1, *shape) for shape in size.fixed(list(map(_declared, inputs)))]
         tensors = (tensor for part in self._model.subgraphs for tensor in _listed(part.tensors))
         values = sum(abs(prod(map(int, _listed(tensor.shape)))) for tensor in tensors)
         limits.check(values, limits.FRAME_VALUES, what="the number of values in its tensors")
-        self._interpreter = self._open(graph, shape)
-        self._invoke(self._interpreter, np.zeros(shape, _TYPES[first.type].lower()))
+        self._interpreter = self._open(graph, shapes)
+        along = zip(shapes, inputs, strict=True)
+        self._invoke(self._interpreter, [np.zeros(s, _TYPES[x.type].lower()) for s, x in along])
 
     @cached_property
-    def input(self) -> TfliteTensor:
-        return self._tensor(self._graph.inputs[0])
+    def inputs(self) -> list[TfliteTensor]:
+        return list(map(self._tensor, self._graph.inputs))
+
+    @cached_property
+    def outputs(self) -> list[TfliteTensor]:
+        return list(map(self._tensor, self._graph.outputs))
+
+    def name_of(self, tensor: TfliteTensor) -> str:
+        return str((self._graph.tensors[tensor.index].name or b"").decode(errors="replace"))
 
     @cached_property
     def operators(self) -> list[Operator]:
-        """Those that lead to the output. The last gives it."""
+        """Those that lead to an output."""
         found, wanted = [], set(self._graph.outputs)
         for number, entry in reversed(list(enumerate(self._graph.operators))):
             for place in np.flatnonzero(np.isin(entry.outputs, [*wanted & self._varying]))[::-1]:
@@ -147,11 +150,11 @@ class TfliteFile:
                 found.append(Operator(*fields, earlier_outputs=tuple(earlier)))
         return found[::-1]
 
-    def trace(self, frames: Array, tensors: Iterable[TfliteTensor]) -> list[Array]:
-        """What each of `tensors` holds for `frames`."""
+    def trace(self, inputs: Sequence[Array], tensors: Iterable[TfliteTensor]) -> list[Array]:
+        """What each of `tensors` holds for the frames of each of the `inputs`."""
         columns: list[tuple[TfliteTensor, list[Array]]] = [(tensor, []) for tensor in tensors]
-        for frame in frames:
-            self._invoke(self._interpreter, frame[np.newaxis])
+        for frames in zip(*inputs, strict=True):
+            self._invoke(self._interpreter, [frame[np.newaxis] for frame in frames])
             for tensor, rows in columns:
                 rows.append(self._interpreter.get_tensor(tensor.index).reshape(tensor.shape))
         return [np.stack(rows) for _, rows in columns]
@@ -160,8 +163,8 @@ class TfliteFile:
         """What an element-wise `operator` gives for `x`, of any shape, as its first operand."""
         graph, entry = copy(self._graph), self._graph.operators[operator.number]
         graph.operators, graph.inputs, graph.outputs = [entry], entry.inputs[:1], entry.outputs
-        interpreter = self._open(graph, x.shape)
-        self._invoke(interpreter, x)
+        interpreter = self._open(graph, [x.shape])
+        self._invoke(interpreter, [x])
         return np.asarray(interpreter.get_tensor(entry.outputs[0]))
 
     def _kind(self, entry: Any) -> str:
@@ -214,7 +217,7 @@ class TfliteFile:
             raise TwnccError(f"tensor {index} has a scale of {scale.min():g}; it must be above 0")
         return TfliteTensor(int(index), example, index in self._varying, scale, zero)
 
-    def _open(self, graph: Any, shape: tuple[int, ...]) -> Any:
+    def _open(self, graph: Any, shapes: Sequence[tuple[int, ...]]) -> Any:
         """The interpreter gets the model written afresh, so no offset in it can be damaged."""
         model, builder = copy(self._model), flatbuffers.Builder()
         model.subgraphs = [graph, *model.subgraphs[1:]] if self.loops else [graph]
@@ -228,18 +231,25 @@ class TfliteFile:
             else OpResolverType.BUILTIN_REF,
             experimental_preserve_all_tensors=True,
         )
-        interpreter.resize_tensor_input(graph.inputs[0], shape)
+        for index, shape in zip(graph.inputs, shapes, strict=True):
+            interpreter.resize_tensor_input(index, shape)
         return interpreter
 
     @staticmethod
-    def _invoke(interpreter: Any, x: Array) -> None:
+    def _invoke(interpreter: Any, inputs: Sequence[Array]) -> None:
         try:
             interpreter.allocate_tensors()
             interpreter.reset_all_variables()  # A fused recurrent operator keeps its state.
-            interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
+            for input, x in zip(interpreter.get_input_details(), inputs, strict=True):
+                interpreter.set_tensor(input["index"], x)
             interpreter.invoke()
         except (RuntimeError, ValueError) as error:
             raise TwnccError(f"TFLite cannot run it: {' '.join(str(error).split())}") from None
+
+
+def _declared(input: Any) -> Declared:
+    sizes = zip_longest(input.shape.tolist(), _listed(input.shapeSignature), fillvalue=1)
+    return [size if signature > 0 else None for size, signature in sizes][1:]
 
 
 def _place(number: int, kind: str) -> str:

@@ -1,15 +1,16 @@
 """Reading a TFLite model. Quantised tensors keep the integers of TFLite's reference kernels."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from twncc.datasets.split import Array
+from twncc.errors import TwnccError
 from twncc.fixed import Reals
 from twncc.importers import tflite_growing, tflite_operators, tflite_recurrent
-from twncc.importers.builder import GraphBuilder
+from twncc.importers.builder import End, GraphBuilder
 from twncc.importers.functions import SOFTMAXES
 from twncc.importers.open_shape import FrameSize
 from twncc.importers.refusals import Refusals
@@ -24,56 +25,99 @@ _SOFTMAXES = {"SOFTMAX": SOFTMAXES["Softmax"], "LOG_SOFTMAX": SOFTMAXES["LogSoft
 _DYNAMIC_RANGE = "it ran with float activations, which TFLite would round afresh for each frame"
 
 
+@dataclass(frozen=True, eq=False)
+class _Ending:
+    """How the model makes an output of `scores`. With `whole`, it gives integers."""
+
+    name: str
+    scores: TfliteTensor
+    softmax: Operator | None
+    argmax: int | None
+    whole: bool
+
+    @staticmethod
+    def of(name: str, output: TfliteTensor, operators: Sequence[Operator]) -> "_Ending":
+        makers, argmax = {operator.output.index: operator for operator in operators}, None
+        if (last := makers.get(output.index)) and last.kind == "ARG_MAX":
+            output, argmax = last.inputs[0], int(last.inputs[1].values.item())
+        # What follows a softmax only stores its result.
+        last = makers.get(output.index)
+        while last and last.kind in (*RESHAPES, "DEQUANTIZE", "QUANTIZE"):
+            last = makers.get(last.inputs[0].index)
+        softmax = last if last and last.kind in _SOFTMAXES else None
+        scores = softmax.inputs[0] if softmax else output
+        # Scores before a softmax are integers only if the model's outputs are.
+        return _Ending(name, scores, softmax, argmax, output.quantized and scores.quantized)
+
+    @property
+    def units(self) -> tuple[float, int]:
+        """The gain and the offset from `scores`, less their zero point, to the network's output."""
+        return (1.0, self.scores.zero) if self.whole else (float(self.scores.scale[0]), 0)
+
+    def end(self, y: SourceValue, builder: GraphBuilder) -> End:
+        y = y if self.units == (1, 0) else builder.scale("output", y, *self.units)
+        y = y.with_softmax(self._finish, [len(y.shape) - 1]) if self.softmax else y
+        return End(self.name, y, self.argmax)
+
+    def result(self, scores: Array) -> Reals:
+        gain, offset = self.units
+        return self._finish((scores.astype(float) - self.scores.zero) * gain + offset)
+
+    def _finish(self, y: Reals, axis: object = -1) -> Reals:
+        if not self.softmax:
+            return y
+        beta = getattr(self.softmax.options, "beta", 1.0)
+        sharpness = beta * self.scores.scale[0] / self.units[0]
+        return _SOFTMAXES[self.softmax.kind](y * sharpness, axis=axis)
+
+
 def read_tflite(path: Path, size: FrameSize) -> SourceModel:
     refusals = Refusals()
     file = TfliteFile(path.read_bytes(), size, refusals, supported=_OPERATORS)
-    builder, first = GraphBuilder(path.stem, file.input.shape), file.input
-    operators, argmax = _before_argmax(_with_dilations(file.operators))
-    whole = (operators[-1].output if operators else first).quantized
-    operators, softmax = _before_softmax(operators)
-    y = _walk(operators, first, builder, refusals)
-    last = operators[-1].output if operators else first
+    if fixed := [file.name_of(output) for output in file.outputs if not output.varies]:
+        raise TwnccError(f"its output {fixed[0]!r} does not depend on any input")
+    inputs, operators = file.inputs, _with_dilations(file.operators)
+    endings = [_Ending.of(file.name_of(output), output, operators) for output in file.outputs]
+    scores = [ending.scores for ending in endings]
+    operators = _leading_to(scores, operators)
+    builder = GraphBuilder(path.stem, [(file.name_of(input), input.shape) for input in inputs])
+    values = _walk(operators, inputs, builder, refusals)
+    tensors = [*inputs, *(operator.output for operator in operators)]
 
-    # Scores before a softmax are integers only if the model's outputs are.
-    gain, offset = (1.0, last.zero) if whole and last.quantized else (last.scale[0], 0)
-    if (gain, offset) != (1, 0):
-        y = builder.scale("output", y, gain, offset)
-    sharpness = getattr(softmax and softmax.options, "beta", 1.0) * last.scale[0] / gain
+    def run(x: Sequence[Array]) -> list[Array]:
+        return list(map(_Ending.result, endings, file.trace(x, scores)))
 
-    def finish(scores: Reals, axis: object = -1) -> Reals:
-        return _SOFTMAXES[softmax.kind](scores * sharpness, axis=axis) if softmax else scores
-
-    def run(x: Array) -> Array:
-        return finish((file.trace(x, [last])[0].astype(float) - last.zero) * gain + offset)
-
-    def trace(x: Array) -> dict[int, Array]:
-        tensors = [first, *(operator.output for operator in operators)]
+    def trace(x: Sequence[Array]) -> dict[int, Array]:
         along = zip(tensors, file.trace(x, tensors), strict=True)
         return {tensor.index: values.astype(float) - tensor.zero for tensor, values in along}
 
-    y = y.with_softmax(finish, [len(y.shape) - 1]) if softmax else y
+    is_one_score = endings[0].whole and scores[0].example.size == 1
     return SourceModel(
-        builder.finish(y, argmax=argmax),
+        builder.finish([ending.end(values[ending.scores.index], builder) for ending in endings]),
         run,
         trace,
         "TFLite",
-        first.example.dtype,
+        [input.example.dtype for input in inputs],
         caveat=_DYNAMIC_RANGE if file.dynamic_range else None,
-        input_grid=_grid(first) if first.quantized else None,
-        threshold=_threshold(last) if whole and last.quantized and last.example.size == 1 else None,
-        exact=first.quantized and all(operator.output.quantized for operator in operators),
+        input_grids=[_grid(input) if input.quantized else None for input in inputs],
+        threshold=_threshold(scores[0]) if is_one_score else None,
+        exact=all(tensor.quantized for tensor in tensors),
     )
 
 
 def _walk(
-    operators: Sequence[Operator], first: TfliteTensor, builder: GraphBuilder, refusals: Refusals
-) -> SourceValue:
-    """The last operator's result."""
-    y = builder.integers(first.example.dtype)
-    if first.zero:
-        y = builder.scale("zero_point", y, b=-first.zero)
-        builder.mark("zero_point", "input", first.index, y)
-    values = {first.index: y}
+    operators: Sequence[Operator],
+    inputs: Sequence[TfliteTensor],
+    builder: GraphBuilder,
+    refusals: Refusals,
+) -> dict[int, SourceValue]:
+    """Each tensor, by its index."""
+    values, given = {}, builder.integers([input.example.dtype for input in inputs])
+    for input, y in zip(inputs, given, strict=True):
+        if input.zero:
+            y = builder.scale("zero_point", y, b=-input.zero)
+            builder.mark(y.layer, "input", input.index, y)
+        values[input.index] = y
     for operator in operators:
         output = operator.output
         # After a refusal the later operators are still read, so that one message lists them all.
@@ -84,7 +128,7 @@ def _walk(
             builder.mark(operator.name, operator.kind, output.index, y)
         values[output.index] = y
     refusals.check()
-    return y
+    return values
 
 
 def _grid(tensor: TfliteTensor) -> InputGrid:
@@ -97,21 +141,13 @@ def _threshold(score: TfliteTensor) -> int:
     return score.zero + int(0.5 / score.scale[0]) * (score.levels.low == 0)
 
 
-def _before_argmax(operators: list[Operator]) -> tuple[list[Operator], int | None]:
-    """The operators up to a final ARG_MAX, and its axis."""
-    if operators and operators[-1].kind == "ARG_MAX":
-        return operators[:-1], int(operators[-1].inputs[1].values.item())
-    return operators, None
-
-
-def _before_softmax(operators: list[Operator]) -> tuple[list[Operator], Operator | None]:
-    """The operators up to a final softmax, and that. What follows it only stores its result."""
-    for place, operator in reversed(list(enumerate(operators))):
-        if operator.kind in _SOFTMAXES:
-            return operators[:place], operator
-        if operator.kind not in (*RESHAPES, "DEQUANTIZE", "QUANTIZE"):
-            break
-    return operators, None
+def _leading_to(tensors: Sequence[TfliteTensor], operators: Sequence[Operator]) -> list[Operator]:
+    wanted, kept = {tensor.index for tensor in tensors}, []
+    for operator in reversed(operators):
+        if operator.output.index in wanted:
+            wanted.update(tensor.index for tensor in operator.inputs)
+            kept.append(operator)
+    return kept[::-1]
 
 
 def _with_dilations(operators: Sequence[Operator]) -> list[Operator]:

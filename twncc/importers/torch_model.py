@@ -1,12 +1,12 @@
 """Reading a live PyTorch module, through its ONNX export."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
-import numpy as np
 import torch
 
 from twncc.datasets.split import Array
@@ -17,38 +17,49 @@ from twncc.importers.source import SourceModel
 from twncc.io.scratch import work_folder
 
 _OPSET = 20  # The first with Gelu.
+_MOST_TRIALS = 512
 
 
 def read_torch(module: Any, size: FrameSize) -> SourceModel:
     name = type(module).__name__.lower()
-    module, example = _example(deepcopy(module).cpu().float().eval(), size)
+    module, examples = _examples(deepcopy(module).cpu().float().eval(), size)
     with work_folder() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         path = scratch / f"{name}.onnx"
         try:
-            _export(module, example, str(path))
+            _export(module, examples, str(path))
         except Exception as error:  # The exporters' errors share no other base.
             raise TwnccError(f"PyTorch cannot export the module: {_cause(error)}") from error
         source = read_onnx(path, FrameSize())
-    if source.outline.argmax:
+    if any(output.argmax for output in source.outline.outputs):
         return source
 
-    def run(x: Array) -> Array:
+    def run(inputs: Sequence[Array]) -> list[Array]:
         # `forward` may have a batch of one written into it.
+        frames = zip(*(torch.tensor(x).split(1) for x in inputs), strict=True)
         with torch.no_grad():
-            return np.concatenate([module(frame[None]).numpy() for frame in torch.tensor(x)])
+            outputs = zip(*(_tensors(module(*frame)) for frame in frames), strict=True)
+            return [torch.cat(output).numpy() for output in outputs]
 
     return replace(source, run=run, framework=f"PyTorch and {source.framework}")
 
 
-def _export(module: Any, example: Any, path: str) -> None:
+def _tensors(result: Any) -> list[Any]:
+    """Those in what `forward` returns, in the exporter's order."""
+    if isinstance(result, Mapping | tuple | list):
+        parts = result.values() if isinstance(result, Mapping) else result
+        return [tensor for part in parts for tensor in _tensors(part)]
+    return [] if result is None else [result]
+
+
+def _export(module: Any, examples: tuple[Any, ...], path: str) -> None:
     if any(type(part).__module__.startswith("brevitas.") for part in module.modules()):
         from brevitas.export import export_qonnx
 
-        export_qonnx(module, example, path)
+        export_qonnx(module, examples, path)
     else:
         options = {"opset_version": _OPSET, "custom_translation_table": _resizes()}
-        torch.onnx.export(module, (example,), path, verbose=False, **options)
+        torch.onnx.export(module, examples, path, verbose=False, **options)
 
 
 def _resizes() -> dict[Any, Any]:
@@ -70,9 +81,9 @@ class _BatchFirst(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.module = module
 
-    def forward(self, x: Any) -> Any:
-        y = self.module(x.transpose(0, 1))
-        return y.transpose(0, 1) if torch.is_tensor(y) and y.ndim == 3 and y.shape[1] == 1 else y
+    def forward(self, *inputs: Any) -> Any:
+        outputs = _tensors(self.module(*(x.transpose(0, 1) if x.ndim == 3 else x for x in inputs)))
+        return [y.transpose(0, 1) if y.ndim == 3 and y.shape[1] == 1 else y for y in outputs]
 
 
 def _check_one_frame(cell: Any, operands: Any) -> None:
@@ -80,23 +91,26 @@ def _check_one_frame(cell: Any, operands: Any) -> None:
         raise TwnccError("a recurrent layer takes its steps for the batch")
 
 
-def _example(module: Any, size: FrameSize) -> tuple[Any, Any]:
-    """`module` with the batch first, and a batch for it. Only a trial shows its order of axes."""
+def _examples(module: Any, size: FrameSize) -> tuple[Any, tuple[Any, ...]]:
+    """`module` with the batch first, and a batch for each input. Only a trial shows their axes."""
+    if not size.given:
+        raise TwnccError(
+            "a PyTorch module does not record its input's shape; pass data or input_shape"
+        )
     cells = [part for part in module.modules() if isinstance(part, torch.nn.RNNBase)]
     for cell in cells:
         cell.register_forward_pre_hook(_check_one_frame)
     faults, trials = [], [module, _BatchFirst(module).eval()] if cells else [module]
-    for shape, trial in product(size.readings(channels_first=True), trials):
+    readings = [size.readings(shape, channels_first=True) for shape in size.given]
+    for shapes, trial in product(islice(product(*readings), _MOST_TRIALS), trials):
         try:
-            trial(example := torch.zeros(1, *shape))
+            trial(*(examples := tuple(torch.zeros(1, *shape) for shape in shapes)))
         except Exception as error:  # Users' code may raise anything.
-            faults.append(
-                f"the module does not take frames of shape {list(shape)}: {_cause(error)}"
-            )
+            listed = " and ".join(str(list(shape)) for shape in shapes)
+            faults.append(f"the module does not take frames of shape {listed}: {_cause(error)}")
         else:
-            return trial, example
-    unknown = "a PyTorch module does not record its input's shape; pass data or input_shape"
-    raise TwnccError(faults[0] if faults else unknown)
+            return trial, examples
+    raise TwnccError(faults[0])
 
 
 def _cause(error: BaseException) -> str:

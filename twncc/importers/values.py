@@ -22,7 +22,7 @@ from twncc.ir.tensor import Tensor
 class Layout:
     """The shape of a tensor in the graph, which the element-wise layers after it share.
 
-    That of the input stays open until some layer shows where the channels are. `channels_first`
+    That of an input stays open until some layer shows where the channels are. `channels_first`
     says that this layer took them from the first axis of the input as it came.
     """
 
@@ -32,14 +32,22 @@ class Layout:
         self.places: Ints | None = None
         self.transposes: tuple[Transpose, ...] = ()
         self.channels_first = False
+        self.tied = [self]
 
-    def settle(self, view: "SourceValue") -> None:
+    def tie(self, other: "Layout") -> None:
+        """Let two open layouts of one shape be settled together."""
+        tied = self.tied + [layout for layout in other.tied if layout not in self.tied]
+        for layout in tied:
+            layout.tied = tied
+
+    def settle(self, view: "SourceValue", *, channels_first: bool = False) -> None:
         """Arrange the source's values as `view` does."""
         if len(view.shape) > 3:
             raise TwnccError(f"a frame has shape {list(view.shape)}; it may have up to three axes")
         Tensor(view.shape).check_size(what="a frame")
-        self.shape, self.places = view.shape, np.argsort(view.cells.ravel())
-        self.transposes = view.transposes
+        for layout in self.tied:
+            layout.shape, layout.places = view.shape, np.argsort(view.cells.ravel())
+            layout.transposes, layout.channels_first = view.transposes, channels_first
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +102,8 @@ class SourceValue:
     def settle(self, *, channels_first: bool) -> None:
         """Say which axis holds the channels, unless the layout is already settled."""
         if not self.layout.shape:
-            self.layout.settle(self.move_axis(0, -1) if channels_first else self)
-            self.layout.channels_first = channels_first and not self.transposes
+            view = self.move_axis(0, -1) if channels_first else self
+            self.layout.settle(view, channels_first=channels_first and not self.transposes)
 
     def keeps_channels(self, *, first: bool) -> bool:
         """Whether the `first` or else the last axis is the graph's channels, the rest in order."""

@@ -19,7 +19,6 @@ from twncc.importers.source import SourceLayer, SourceModel
 from twncc.importers.values import SourceValue
 from twncc.ir.layer import Layer
 from twncc.ir.tensor import Tensor
-from twncc.ir.wiring import INPUT
 from twncc.passes.real import Function, Quantizer, Scale
 
 _TRACED_VALUES = 1 << 21
@@ -35,17 +34,17 @@ def verify(source: SourceModel, frames: Reals) -> None:
     graph = outline.graph
     count = _TRACED_VALUES // sum(tensor.size for tensor in graph.tensors)
     fed = source.feed(frames[: min(max(count, 2), _FRAMES)])
-    traced, final = source.trace(fed), np.asarray(source.run(fed))
+    traced, finals = source.trace(fed), list(map(np.asarray, source.run(fed)))
     steps: dict[str, list[SourceLayer]] = defaultdict(list)
     for step in outline.steps:
         steps[step.value.layer].append(step)
     # A layer in half precision is as coarse as that, whatever type it hands on.
-    coarsest = max(_resolution(each) for each in (fed, final, *traced.values()))
+    coarsest = max(_resolution(each) for each in (*fed, *finals, *traced.values()))
 
     def hold(
         place: str, value: SourceValue, found: Reals, expected: Array, offset: float = 0
     ) -> None:
-        variants = value.to_source(found).reshape(3, len(fed), -1)
+        variants = value.to_source(found).reshape(3, len(fed[0]), -1)
         if expected.shape[1:] != value.shape:
             problem = f"has shape {list(value.shape)}, not {list(expected.shape[1:])}"
         else:
@@ -62,8 +61,10 @@ def verify(source: SourceModel, frames: Reals) -> None:
             hold(f"layer {step.name!r} ({step.kind})", step.value, found, expected, offset)
             if not step.value.softmax:
                 found = np.concatenate([step.value.to_graph(expected.astype(float))] * 3)
-        if name == outline.output.layer:
-            hold("the model's output", outline.output, found, final, offset)
+        for output, final in zip(outline.outputs, finals, strict=True):
+            if name == output.value.layer:
+                place = "the model's output" + f" {output.name!r}" * (len(finals) > 1)
+                hold(place, output.value, found, final, offset)
         return found
 
     def advance(layer: Layer, arrays: Sequence[Reals], _: Sequence[Tensor]) -> Reals:
@@ -73,9 +74,10 @@ def verify(source: SourceModel, frames: Reals) -> None:
         return checked(layer.name, layer.real(*arrays), offset)
 
     # Each frame goes through three times: as it is, and nudged down and up before any step.
-    x = np.concatenate([outline.layout.arrange(fed.astype(float))] * 3)
+    along = zip(outline.inputs, fed, strict=True)
+    inputs = [np.concatenate([input.layout.arrange(x.astype(float))] * 3) for input, x in along]
     with np.errstate(all="ignore"):
-        for _ in graph.walk([checked(INPUT, x)], advance):
+        for _ in graph.walk(list(map(checked, graph.inputs, inputs)), advance):
             pass
 
 

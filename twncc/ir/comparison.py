@@ -34,7 +34,6 @@ class ComparedOutput:
 
     name: str
     error: float
-    agreement: float | None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from twncc.errors import TwnccError
 from twncc.fixed import Format, Reals
 from twncc.ir.check import within
 from twncc.ir.formats import check_format
-from twncc.ir.graph import Input, Network
+from twncc.ir.graph import Network
 from twncc.ir.ops import Affine
 
 _MOST_NOISE = 0.05
@@ -72,7 +72,7 @@ def with_raw_input(network: Network, raw: Format) -> Network:
     """`network` for inputs in the format `raw`, with `mean` and `scale` as its first layer."""
     host = network.input
     scale, mean = (np.broadcast_to(each, host.shape[-1]) for each in (host.scale, host.mean))
-    input = Input(host.shape, raw, channel_order=host.channel_order, name=host.name)
+    input = replace(host, format=raw, mean=0.0, scale=1.0)
     same = Format(raw.bits, host.format.frac, raw.signed) == host.format
     if same and not mean.any() and (np.ldexp(scale, host.format.frac - raw.frac) == 1).all():
         return network  # The host's step changes no integer.
