@@ -7,7 +7,7 @@ import pytest
 
 from tests import reference
 from tests.train.toy import EVERYTHING, stripes
-from twncc.api.budget import read_budget
+from twncc.api.budget import BudgetOptions
 from twncc.datasets.split import DataSplit
 from twncc.ir.model import quantize_input
 from twncc.passes.convert import convert
@@ -24,7 +24,7 @@ def thin(arch, x, y, share):
     data = DataSplit(x, y)
     architecture = read_architecture(arch, data, data, budgeted=True)
     frames = x.reshape(-1, *architecture.shape).astype(float)
-    budget = read_budget(device=None, clock=None, fps=None, max_luts=5000)
+    budget = BudgetOptions(max_luts=5000).read()
     quoter = Quoter(budget, lambda graph: convert(graph, frames, name="thin").network)
     latent = untrained(architecture, frames, seed=0)
     latent = thinned(suited(latent, quote := quoter(thinned(latent, frames))), frames)

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 import twncc
-from twncc.api.budget import for_stream, read_budget
+from twncc.api.budget import BudgetOptions, for_stream
 from twncc.cli import main
 from twncc.datasets.load import load_dataset
 from twncc.datasets.spec import DataSpec, with_options
@@ -96,7 +96,7 @@ def test_what_does_not_suit_a_stream_is_refused(tmp_path, data, options, message
 
 def test_a_budget_prices_the_design_that_will_be_built():
     def goal(spec, *, signal=False, **options):
-        budget = read_budget(**{"device": "up5k", "clock": 12, "fps": None} | options)
+        budget = BudgetOptions(**{"device": "up5k", "clock": 12} | options).read()
         goal = for_stream(budget, spec, signal=signal).goal
         return goal.stream, goal.hop, goal.sample_rate
 

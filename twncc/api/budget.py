@@ -39,37 +39,42 @@ _IDLE_FPS = 1e-6
 _LARGEST_COUNT = 1_000_000_000
 
 
-def read_budget(
-    *,
-    device: PathLike | None,
-    clock: float | None,
-    fps: float | None,
-    sample_rate: float | None = None,
-    max_luts: int | None = None,
-    max_adders: int | None = None,
-    raw: Format | None = None,
-) -> "AnyBudget":
-    """None if no option sets a budget. `raw` is the format of a raw input, whose scaling counts."""
-    for name, count in (("--max-luts", max_luts), ("--max-adders", max_adders)):
-        limits.check_count(count, what=name)
-        limits.check(count or 0, _LARGEST_COUNT, what=name)
-    given = {"--device": device, "--max-luts": max_luts, "--max-adders": max_adders}
-    names = [name for name, value in given.items() if value is not None]
-    if len(names) > 1:
-        raise TwnccError(f"{names[0]} and {names[1]} both set the budget; give one")
-    goal = Goal(clock=clock, fps=fps, stream=sample_rate is not None, sample_rate=sample_rate)
-    if device is not None:
-        return DeviceBudget(replace(goal, device=load_device(device)), raw)
-    if max_luts is not None:
-        return CountBudget("LUTs", max_luts, replace(goal, serial=True, target="xilinx"), raw)
-    rates = "--clock or --sample-rate" if sample_rate else "--clock or --fps"
-    if (clock or goal.has_rate) and max_adders:
-        raise TwnccError(f"--max-adders counts the adders at full rate, so it takes no {rates}")
-    if clock or goal.has_rate:
-        raise TwnccError(
-            f"{rates.replace(' or ', ' and ')} need a budget: give --device or --max-luts"
-        )
-    return None if max_adders is None else CountBudget("adders", max_adders, goal, raw)
+@dataclass(frozen=True)
+class BudgetOptions:
+    """Each field is the option of that name."""
+
+    device: PathLike | None = None
+    clock: float | None = None
+    fps: float | None = None
+    sample_rate: float | None = None
+    max_luts: int | None = None
+    max_adders: int | None = None
+
+    def read(self, raw: Format | None = None) -> "AnyBudget":
+        """None if no option sets a budget. The scaling of a `raw` input counts against it."""
+        counts = {"--max-luts": self.max_luts, "--max-adders": self.max_adders}
+        for name, count in counts.items():
+            limits.check_count(count, what=name)
+            limits.check(count or 0, _LARGEST_COUNT, what=name)
+        given = {"--device": self.device, **counts}
+        names = [name for name, value in given.items() if value is not None]
+        if len(names) > 1:
+            raise TwnccError(f"{names[0]} and {names[1]} both set the budget; give one")
+        rate = self.sample_rate
+        goal = Goal(clock=self.clock, fps=self.fps, stream=rate is not None, sample_rate=rate)
+        if self.device is not None:
+            return DeviceBudget(replace(goal, device=load_device(self.device)), raw)
+        if self.max_luts is not None:
+            goal = replace(goal, serial=True, target="xilinx")
+            return CountBudget("LUTs", self.max_luts, goal, raw)
+        rates = "--clock or --sample-rate" if rate else "--clock or --fps"
+        if (self.clock or goal.has_rate) and self.max_adders:
+            raise TwnccError(f"--max-adders counts the adders at full rate, so it takes no {rates}")
+        if self.clock or goal.has_rate:
+            raise TwnccError(
+                f"{rates.replace(' or ', ' and ')} need a budget: give --device or --max-luts"
+            )
+        return CountBudget("adders", self.max_adders, goal, raw) if self.max_adders else None
 
 
 def for_stream(budget: "AnyBudget", spec: DataSpec, *, signal: bool = False) -> "AnyBudget":

@@ -9,7 +9,7 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from twncc.api.budget import for_stream, read_budget
+from twncc.api.budget import BudgetOptions, for_stream
 from twncc.datasets.load import frame_shapes, load_dataset
 from twncc.datasets.spec import Data, DataOptions, DataSpec, with_options
 from twncc.datasets.split import Dataset
@@ -112,15 +112,7 @@ def import_model(
     refuse_overwrite(output, force=force)
     data, raw = with_options(data, reading), None if raw_input is None else parse_format(raw_input)
     framing = FrameOptions(mean, scale, channel_order, input_range, layout)
-    budget = read_budget(
-        device=device,
-        clock=clock,
-        fps=fps,
-        sample_rate=sample_rate,
-        max_luts=max_luts,
-        max_adders=max_adders,
-        raw=raw,
-    )
+    budget = BudgetOptions(device, clock, fps, sample_rate, max_luts, max_adders).read(raw)
     budget = for_stream(budget, DataSpec(hop=reading.get("hop")))
     precision = PrecisionOptions(nu, weight_bits, keep_float, act_bits, epochs, seed, budget)
     if budget and data is None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from twncc import __version__, limits
 from twncc.adders.search import check_effort
-from twncc.api.budget import for_stream, read_budget
+from twncc.api.budget import BudgetOptions, for_stream
 from twncc.api.goal import Goal
 from twncc.api.jobs import run_jobs
 from twncc.api.planning import SearchOptions, plan_design
@@ -117,9 +117,7 @@ def run_sweep(
         if clock or fps or sample_rate is not None:
             rate = "--fps" if sample_rate is None else "--sample-rate"
             raise TwnccError(f"--clock and {rate} need --device, or --max-luts with --shares")
-    budget = read_budget(
-        device=device, clock=clock, fps=fps, sample_rate=sample_rate, max_luts=sized_luts
-    )
+    budget = BudgetOptions(device, clock, fps, sample_rate, sized_luts).read()
     if budget and input_interval > 1:
         raise TwnccError("with a budget, give the rate by --fps and not by --input-interval")
     limits.check_seed(seed)

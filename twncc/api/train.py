@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 
 from twncc import limits
-from twncc.api.budget import for_stream, read_budget
+from twncc.api.budget import BudgetOptions, for_stream
 from twncc.datasets.load import DEFAULT, load_dataset
 from twncc.datasets.scores import Scores
 from twncc.datasets.spec import Data, DataOptions, DataSpec, with_options
@@ -109,15 +109,7 @@ def train_network(
     refuse_overwrite(output, force=force)
     limits.check_seed(seed)
     raw = None if raw_input is None else parse_format(raw_input)
-    budget = read_budget(
-        device=device,
-        clock=clock,
-        fps=fps,
-        sample_rate=sample_rate,
-        max_luts=max_luts,
-        max_adders=max_adders,
-        raw=raw,
-    )
+    budget = BudgetOptions(device, clock, fps, sample_rate, max_luts, max_adders).read(raw)
     training, dataset = training_data(with_options(data, reading), arch=arch)
     test, budget = dataset.test, for_stream(budget, dataset.spec, signal=training.per_sample)
     architecture = read_architecture(
