@@ -13,11 +13,11 @@ from sklearn.datasets import load_sample_images
 from tables import write_table
 
 import twncc
+from twncc.emit.manifest import NetworkManifest
 
 HEIGHT, WIDTH, MEAN, SCALE = 240, 320, 127.5, 1 / 128
 GOAL = {"device": "ecp5-85k", "clock": 50, "fps": 30}
 FRAMES, SIMULATED_FRAMES = 16, 2
-CASES = {"shape": "`--input-shape 240,320,3`", "data": "`--data`"}
 
 
 def views(scene: int, seed: int) -> np.ndarray:
@@ -53,39 +53,41 @@ def compare(model: Path, folder: Path, frames: np.ndarray) -> list[str]:
     return [error(ours[0], boxes), error(ours[1], faces)]
 
 
-def measure(name: str, options: argparse.Namespace) -> None:
-    model, folder, test = options.corpus / "vision/pnet.onnx", options.output / name, views(1, 1)
-    given = {"data": {"x": views(0, 0)}} if name == "data" else {"input_shape": (HEIGHT, WIDTH, 3)}
-    if "import" in options.parts:
-        twncc.import_model(model, folder, mean=MEAN, scale=SCALE, force=True, **given)
-        row = CASES[name], *compare(model, folder, test)
+def import_both_ways(model: Path, output: Path, test: np.ndarray) -> None:
+    for name, title, given in (
+        ("shape", "`--input-shape 240,320,3`", {"input_shape": (HEIGHT, WIDTH, 3)}),
+        ("data", "`--data`", {"data": {"x": views(0, 0)}}),
+    ):
+        twncc.import_model(model, output / name, mean=MEAN, scale=SCALE, force=True, **given)
+        row = title, *compare(model, output / name, test)
         write_table("ports.md", "errors", ("Imported with", "Boxes", "Probabilities"), [row])
-    manifest = twncc.generate(folder, folder / "rtl", **GOAL).manifest
-    if "simulate" in options.parts:
-        run = {"data": {"x": test}, "frames": SIMULATED_FRAMES, "pauses": "none"}
-        result = twncc.simulate(folder / "rtl", driver="compiled", **run)
-        print(f"{result.frames} frames are exact, {result.cycles_per_frame:,} clocks apart")
-    measured, clock = None, "not routed"
-    if "synth" in options.parts or "place" in options.parts:
-        result = twncc.synthesize(folder / "rtl", place="place" in options.parts)
-        measured = result.total.resources
-        clock = f"{result.placement.clock_mhz:.1f} MHz" if result.placement else clock
-    title = f"{CASES[name]}, {manifest.frames_per_second:.1f} frames a second"
-    write_table(
-        "ports.md", "fitted", FITTED_HEADER, [(title, *area_cells(manifest, measured), clock)]
-    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", nargs="?", type=Path, default=Path("../shared/corpus"))
-    parts = ["import", "simulate", "synth", "place"]
+    parts = ["import", "gen", "simulate", "synth", "place"]
     parser.add_argument("--parts", nargs="*", choices=parts, default=parts)
-    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("-o", "--output", type=Path, default=Path("build/pnet"))
-    options = parser.parse_args()
-    for name in options.only:
-        measure(name, options)
+    options, test = parser.parse_args(), views(1, 1)
+    folder = options.output / "shape/rtl"
+    if "import" in options.parts:
+        import_both_ways(options.corpus / "vision/pnet.onnx", options.output, test)
+    if "gen" in options.parts:
+        twncc.generate(folder.parent, folder, **GOAL)
+    if "simulate" in options.parts:
+        run = {"data": {"x": test}, "frames": SIMULATED_FRAMES, "pauses": "none"}
+        result = twncc.simulate(folder, driver="compiled", **run)
+        print(
+            f"{result.frames} frames are exact, {result.cycles_per_frame} clocks apart", flush=True
+        )
+    if "synth" in options.parts or "place" in options.parts:
+        manifest = NetworkManifest.model_validate_json((folder / "manifest.json").read_bytes())
+        result = twncc.synthesize(folder, place="place" in options.parts)
+        clock = f"{result.placement.clock_mhz:.1f} MHz" if result.placement else "not routed"
+        title = f"{manifest.frames_per_second:.1f} frames a second at {GOAL['clock']} MHz"
+        row = title, *area_cells(manifest, result.total.resources), clock
+        write_table("ports.md", "fitted", FITTED_HEADER, [row])
 
 
 if __name__ == "__main__":
