@@ -14,10 +14,12 @@ from tests.emit.test_c_model import build, outputs
 from tests.networks import affine, conv, ternary
 from tests.verilog_bench import check_in_bench
 from twncc import CheckFailed, TwnccError
+from twncc.blocks.modules import top
 from twncc.emit.vectors import network_frames
 from twncc.fixed import Format
 from twncc.ir.graph import Input, Network, Output
 from twncc.ir.ops import Concat, Dense, MaxPool
+from twncc.schedule.pace import Pace
 
 IMAGE = Input((4, 3, 2), Format(4, 0, False), name="image")
 # Its three rows divide no frame time of the image's.
@@ -91,7 +93,7 @@ def test_a_wrong_port_is_refused(tmp_path, edit, message):
         twncc.load_network(path)
 
 
-def test_data_must_have_frames_for_each_input():
+def test_data_must_have_frames_for_each_input(tmp_path):
     data, _ = data_of(FUSION)
     for wrong, message in [
         ({"x": data["x0"]}, r"takes x0 of shape \[4, 3, 2\] and x1 of shape \[3, 1, 1\]"),
@@ -104,6 +106,10 @@ def test_data_must_have_frames_for_each_input():
             twncc.run(FUSION, wrong)
     with pytest.raises(TwnccError, match="takes only x"):
         twncc.run(HEADS, data)
+    with pytest.raises(TwnccError, match="several inputs; --window takes only x"):
+        twncc.run(FUSION, data, window=2)
+    with pytest.raises(TwnccError, match="several inputs; training takes only x"):
+        twncc.train_network(tmp_path, data=data | {"y": [0, 1, 0, 1]})
 
 
 @pytest.mark.parametrize("options", [{}, {"input_interval": 5}, {"parallel_inputs": 3}])
@@ -114,6 +120,20 @@ def test_each_port_may_stop_while_the_others_run(tmp_path, options):
         ("m0_axis", "scores"),
         ("m1_axis", "scaled"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("patch", "message"),
+    [
+        ((top, "Cat", lambda rooms: rooms[0]), "wrong value|hangs"),
+        ((Pace, "throttles", ()), "wrong (latency|cycles)"),
+    ],
+    ids=["a fork ignores an output that stalls", "an input runs ahead of its pace"],
+)
+def test_a_planted_fault_is_noticed(patch, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(*patch)
+    with pytest.raises(AssertionError, match=message):
+        check_in_bench(FUSION, tmp_path, input_interval=5)
 
 
 def test_sim_and_the_report_cover_every_port(tmp_path):
@@ -132,9 +152,9 @@ def test_sim_and_the_report_cover_every_port(tmp_path):
 
 
 def test_a_wrong_value_at_a_later_output_is_found(tmp_path):
-    top = twncc.generate(HEADS, tmp_path, effort="fast").folder / "heads.v"
-    top.write_text(
-        top.read_text().replace("assign m1_axis_tdata = ", "assign m1_axis_tdata = 4 ^ ")
+    file = twncc.generate(HEADS, tmp_path, effort="fast").folder / "heads.v"
+    file.write_text(
+        file.read_text().replace("assign m1_axis_tdata = ", "assign m1_axis_tdata = 4 ^ ")
     )
     with pytest.raises(CheckFailed, match=r"output 1, frame 0, position \[0, 0\], channel 0"):
         twncc.simulate(tmp_path, pauses="none", **ICARUS)

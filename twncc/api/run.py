@@ -219,9 +219,8 @@ def _check_output(path: Path, data: Data, model: Network, *, force: bool) -> Non
         raise TwnccError(f"{path}: the output is an npz file; give it a name such as out.npz")
     is_sound = path.suffix.lower() in SOUNDS
     if is_sound and not isinstance(model, StreamingNetwork):
-        raise TwnccError(f"{path}: a WAV file holds a signal with no frame edges; pass --stream")
-    if is_sound:
         model.refuse_several_ports(f"{path}: a WAV file")
+        raise TwnccError(f"{path}: a WAV file holds a signal with no frame edges; pass --stream")
     inputs = [("the data", Path(data))] if is_path(data) else []
     check_destination(path, WRITTEN_SOUND if is_sound else _OUTPUT, force=force, inputs=inputs)
 

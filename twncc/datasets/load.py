@@ -92,6 +92,11 @@ def load_dataset(
             # What is read of a sound depends on the network.
             split = source.once((part, spec, shape) if _is_sound(source) else part, parts[part])
             _refuse_table_options(source, is_sound=split.sample_rate is not None)
+            if split.input_shapes and (learning or spec.window):
+                what = "--window" if spec.window else "training"
+                raise TwnccError(
+                    f"{split.source} has frames for several inputs; {what} takes only x"
+                )
             split = with_labels(split, spec, outputs=outputs, learning=learning)
             split = by_pixel(split, spec, shape=shape, images=images, learning=learning)
             split, found = as_recording(split, source, spec, shape=shape)
