@@ -35,6 +35,7 @@ KERAS = {
     "a gate for each position": (lambda x: ops.sigmoid(layers.Conv2D(1, 1)(x)) * x, GATE),
     "three factors": (lambda x: layers.Multiply()([x, layers.Dense(3)(x), x]), ["multiply"] * 2),
     "hard-swish": (lambda x: layers.Multiply()([x, hard_sigmoid(x)]), TABLE),
+    "powers": (lambda x: ops.square(x) * ops.tanh(x**3), TABLE),
     "a scale for each channel": (lambda x: x * layers.BatchNormalization()(x), ["multiply"]),
     "after a flatten": (
         lambda x: layers.Flatten()(x) * layers.Dense(18)(layers.Flatten()(x)),
@@ -60,9 +61,10 @@ def test_keras(case, tmp_path):
     [
         (lambda x: x * ops.mean(x, axis=1, keepdims=True), "one value for each channel, or"),
         (lambda x: x * squeezed(x), "differ in their number of axes"),
+        (lambda x: 2**x, "its exponent must be a constant"),
     ],
 )
-def test_other_broadcasts_are_refused(build, words, tmp_path):
+def test_other_broadcasts_and_powers_are_refused(build, words, tmp_path):
     x = keras.Input((3, 3, 3))
     with pytest.raises(twncc.TwnccError, match=words):
         twncc.import_model(keras.Model(x, build(x)), tmp_path)
@@ -130,6 +132,12 @@ def test_onnx(case, tmp_path):
     g = Graph(5) if expected == TABLE else Graph(3, 2, 4)
     result = test_onnx_graphs.check(build(g), tmp_path, within=3e-3)
     assert kinds(result.network) == expected
+
+
+def test_a_gate_that_is_expanded_to_a_fixed_batch(tmp_path):
+    g = Graph(3, 4, batch=1000).then("GlobalMaxPool").then("Expand", [1000, 3, 4]).then("Mul", "x")
+    result = twncc.import_model(g.save(tmp_path), tmp_path, input_range=(0, 1))
+    assert kinds(result.network) == ["multiply"]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from twncc.errors import TwnccError
 # What arithmetic on tensors, such as `x + y`, puts into a functional model.
 SUM, DIFFERENCE, PRODUCT, NEGATION = numpy.Add, numpy.Subtract, numpy.Multiply, numpy.Negative
 QUOTIENTS = (numpy.Divide, numpy.TrueDivide)
+POWERS = (numpy.Power, numpy.Square)
 CONCATENATION, INDEXING, MEAN = numpy.Concatenate, numpy.GetItem, numpy.Mean
 ACTIVATIONS = {
     nn.HardSigmoid: "hard_sigmoid", nn.HardSilu: "hard_silu", nn.Relu: "relu", nn.Relu6: "relu6",
@@ -27,7 +28,7 @@ RESHAPE, TRANSPOSE = numpy.Reshape, numpy.Transpose
 DEPTH_TO_SPACE = tuple(kind for name, kind in vars(nn).items() if name == "DepthToSpace")
 OPERATIONS = (
     SUM, DIFFERENCE, PRODUCT, NEGATION, *QUOTIENTS, CONCATENATION, INDEXING, MEAN, ARGMAX,
-    SPLIT, RESHAPE, TRANSPOSE, *DEPTH_TO_SPACE, *ACTIVATIONS,
+    SPLIT, RESHAPE, TRANSPOSE, *POWERS, *DEPTH_TO_SPACE, *ACTIVATIONS,
 )  # fmt: skip
 
 

@@ -13,12 +13,13 @@ from twncc.fixed import Reals
 from twncc.importers import keras_graph as operations
 from twncc.importers import keras_growing, keras_recurrent, qkeras_layers
 from twncc.importers.builder import GraphBuilder, PoolKind
+from twncc.importers.functions import power
 from twncc.importers.keras_activations import ACTIVATION_LAYERS, activate
 from twncc.importers.refusals import unsupported
 from twncc.importers.values import SourceValue
 from twncc.ir.ops import MaxPool
 from twncc.ir.windows import Axis
-from twncc.passes.real import AveragePool, batch_norm
+from twncc.passes.real import AveragePool, Function, batch_norm
 from twncc.train.layers import Ternary, TernaryConv1D, TernaryConv2D, TernaryDense, as_reals
 
 _DENSE = (layers.Dense, TernaryDense)
@@ -234,6 +235,11 @@ def _operation(operation: Any, operands: Sequence[Any], builder: GraphBuilder) -
         return activate(keras.activations.get(operations.ACTIVATIONS[kind]), name, x, builder)
     if kind is operations.NEGATION:
         return builder.scale(name, x, -1.0)
+    if kind in operations.POWERS:
+        if more or x is not operands[0]:
+            raise TwnccError("its exponent must be a constant")
+        exponent = as_reals(operands[1] if operands[1:] else 2)
+        return builder.apply(Function(name, power(exponent)), x)
     if kind is operations.MEAN:
         listed = [0] if operation.axis is None else np.ravel(operation.axis).tolist()
         axes = [x.frame_axis(axis) for axis in listed]

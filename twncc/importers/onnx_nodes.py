@@ -36,7 +36,7 @@ _ON_CONSTANTS = (
     "Reciprocal", "ReduceL1", "ReduceL2", "ReduceMin", "Round", "Shape", "Sign", "Sqrt", "Where",
 )  # fmt: skip
 # The operands that may have a fixed batch written into them.
-_TARGET_SHAPES = {"Reshape": 1, "Resize": 3}
+_TARGET_SHAPES = {"Expand": 1, "Reshape": 1, "Resize": 3}
 # Attributes of newer versions, which concern only the 8-bit floats.
 _FLOAT8_ATTRIBUTES = ("round_mode", "saturate")
 
