@@ -76,7 +76,9 @@ class Interpolate(Pipelined):
         bits, wide, clocks = self.input.interval.bits, self.output.interval.bits, self.latency - 3
         lane = Resources(family.adder(bits + 1) + bits * self.two_sided + family.adder(wide))
         lane += registers(2 * bits + self.weights.bits + 2 + bits + 2 * wide)
-        lane = sum((part.resources(family, clocks=clocks) for part in self.multipliers), lane)
+        # A weight of 0 or 1 only clears a register.
+        parts = self.multipliers if self.weights.high > 1 else self.multipliers[1:]
+        lane = sum((part.resources(family, clocks=clocks) for part in parts), lane)
         total = registers(self.input.bits) + handshake_resources(family, self.latency)
         for length in (self.cell_beats, len(self.offsets[0]), len(self.offsets)):
             total += counter_resources(family, length)

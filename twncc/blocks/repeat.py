@@ -69,10 +69,19 @@ class Repeat(Block):
         total = registers(bits) + handshake_resources(family, 1) + Resources(3)
         total = sum((counter_resources(family, length) for length in counts), total)
         if self.cell_beats == 1:
-            return total + Resources(_choice_luts(family, self.passes, bits) + family.enable(bits))
-        choices = _choice_luts(family, self.passes[1:], bits) + choice_luts(family, 2, bits)
+            chosen = self._chosen_bits(self.passes)
+            choices = choice_luts(family, len(self.passes), chosen)
+            return total + Resources(choices + family.enable(bits - chosen))
+        later = self.passes[1:]
+        choices = choice_luts(family, len(later), self._chosen_bits(later))
+        choices += choice_luts(family, 2, bits)
         memory = family.ram(self.stored.bits, self.cell_beats).resources
         return total + memory + Resources(choices, 1 + (len(self.passes) - 1).bit_length())
+
+    def _chosen_bits(self, passes: Sequence[Lanes]) -> int:
+        """Of the output's lanes whose source is not the same on all of these passes."""
+        along = zip(self.output.words, *passes, strict=True)
+        return sum(word.bits for word, *sources in along if len(set(sources)) > 1)
 
     def inventory(self) -> Inventory:
         return Inventory(memory_bits=self.stored.bits * self.cell_beats * (self.cell_beats > 1))
@@ -82,10 +91,6 @@ class Repeat(Block):
 
     def component(self, family: Family) -> StreamComponent:
         return Repeater(self, family)
-
-
-def _choice_luts(family: Family, passes: Sequence[Lanes], bits: int) -> float:
-    return choice_luts(family, len(passes), bits) if len(set(passes)) > 1 else 0
 
 
 class Repeater(BlockComponent[Repeat]):
