@@ -42,6 +42,9 @@ def ternary_cell(path):
 def test_the_preset_learns_to_remember(tmp_path):
     result = twncc.train_network(tmp_path, data=pulses(), arch="gru", epochs=8)
     assert result.accuracy > 0.95 and ternary_cell(result.path)
+    rows = [(layer.name, layer.inputs) for layer in result.layers]
+    assert rows == [("gru1_input", 2), ("gru1", 32), ("dense1", 32)]
+    assert (result.layers[1].format.bits, result.layers[1].format.frac) == (8, 7)
 
 
 @pytest.fixture

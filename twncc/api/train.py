@@ -15,7 +15,7 @@ from twncc.datasets.split import Dataset, DataSplit
 from twncc.fixed import Format
 from twncc.io.files import PathLike
 from twncc.ir.graph import Network
-from twncc.ir.ops import Affine, Weighted
+from twncc.ir.ops import Affine, Recurrent, Weighted
 from twncc.ir.save import refuse_overwrite, refuse_stray_files, save_network
 from twncc.passes.raw_input import check_raw_range, parse_format, with_raw_input
 from twncc.progress import Progress, each_note_once, log, silent
@@ -187,16 +187,21 @@ def _warn_of_unseen_classes(training: DataSplit, test: DataSplit) -> None:
 def _summarise(trained: Trained) -> tuple[TrainedLayer, ...]:
     network, architecture = trained.network, trained.architecture
     weights = {layer.name: layer.weights for layer in network.layers if isinstance(layer, Weighted)}
-    formats = {layer.name: layer.format for layer in network.layers if isinstance(layer, Affine)}
+    formats = {
+        layer.name: layer.format
+        for layer in network.layers
+        if isinstance(layer, Affine | Recurrent)
+    }
     return tuple(
         TrainedLayer(
-            block.name,
-            len(weights[block.name]),
-            weights[block.name].shape[1],
+            name,
+            len(weights[name]),
+            weights[name].shape[1],
             architecture.given_nu(block) if trained.usage else block.nu,
-            float(np.mean(weights[block.name] == 0)),
-            formats[block.affine_name],
+            float(np.mean(weights[name] == 0)),
+            formats.get(name, formats[block.affine_name]),
         )
         for block in architecture.blocks
         if block.affine_name
+        for name in dict.fromkeys((block.layer.name, block.name))
     )

@@ -66,9 +66,10 @@ def unsupported(noun: str, kind: str) -> TwnccError:
 _WAYS_ROUND = {
     "Lambda TFOpLambda": "it holds code, which is never run; use Rescaling for a scale or an "
     "offset, Activation for a function, and Add or Concatenate for a join",
-    "Bidirectional QBidirectional BIDIRECTIONAL": ONE_WAY,
+    "Bidirectional QBidirectional BIDIRECTIONAL REVERSE": ONE_WAY,
     "RNN ConvLSTM CuDNN QLSTM QGRU QSimpleRNN": "use a plain GRU, LSTM or SimpleRNN layer",
     "Masking": "every step of a frame counts, so give the model frames of one length and no mask",
+    "UNPACK": "convert a recurrent layer without unroll=True",
     "FlexTensorList": "convert a recurrent model with a batch size of 1",
     "Loop Scan": "a recurrent layer must be a GRU, LSTM or RNN node; import a Keras model directly",
     "LayerNorm GroupNorm InstanceNorm RMSNorm UnitNorm LRN LpNorm": "use batch normalisation, "

@@ -126,6 +126,8 @@ def _layer_keys(table: dict[str, object], *, last: bool) -> ArchLayerKeys:
     if isinstance(keys, schema.ActivationKeys):
         for key in {"act_bits", "activation"} & table.keys() if last else ():
             raise TwnccError(f"the last layer has no activation, so it takes no {key}")
+        if keys.act_bits is not None and isinstance(keys, schema.ArchCellKeys):
+            raise TwnccError("a recurrent layer takes no act_bits; its state is calibrated")
         if keys.act_bits is not None and keys.activation != "relu":
             raise TwnccError('act_bits needs activation = "relu"; others are calibrated')
     if isinstance(keys, schema.ArchWeightKeys):
@@ -219,8 +221,6 @@ def _conv(name: str, keys: schema.ArchConvKeys, tensor: Tensor, *, filters: int)
 
 
 def _cell(name: str, keys: schema.ArchCellKeys) -> Recurrent:
-    if keys.act_bits is not None:
-        raise TwnccError(f"a {keys.kind} takes no act_bits; its state is calibrated")
     weights = _blank(keys.units, keys.units * (kind := _CELLS[keys.kind]).gates)
     return kind(name, weights, all_steps=keys.output == "all", activation=keys.activation)
 
