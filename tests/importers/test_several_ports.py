@@ -94,6 +94,16 @@ def test_joined_inputs_get_their_layout_from_a_convolution(late, tmp_path):
     assert_close(*reals(network, tmp_path, *x), *in_runtime(model, *x), within=0.03)
 
 
+def test_one_input_gates_the_channels_of_another(tmp_path):
+    g = Graph(3, 5, 6, batch="n")
+    gate = g.node("Reshape", g.node("MatMul", "row", RANDOM.normal(size=(4, 3))), [-1, 3, 1, 1])
+    g.then("Mul", gate).then("Conv", RANDOM.normal(size=(2, 3, 2, 2)))
+    model = onnx_model(tmp_path, g, {"row": [4]}, [g.last])
+    twncc.import_model(model, tmp_path, data=DETECTOR_DATA, scale=DETECTOR_SCALES)
+    (expected,) = in_runtime(model, DETECTOR_DATA["x0"] / 255, ROWS / 30)
+    assert_close(*reals(tmp_path, tmp_path, IMAGES, ROWS), expected, within=0.03)
+
+
 def test_a_misread_later_output_is_found(tmp_path, monkeypatch):
     finish = GraphBuilder.finish
 

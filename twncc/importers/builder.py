@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from itertools import accumulate, count
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from twncc.errors import TwnccError
 from twncc.fixed import Reals
 from twncc.importers import arrangement
 from twncc.importers.last_step import with_last_steps
-from twncc.importers.source import Outline, SourceInput, SourceLayer, SourceOutput
+from twncc.importers.source import End, Outline, SourceInput, SourceLayer, SourceOutput
 from twncc.importers.values import SourceValue, is_counted
 from twncc.ir.frame_layout import FrameLayout
 from twncc.ir.graph import Graph
@@ -27,14 +27,6 @@ from twncc.passes.real import Quantizer, Scale
 from twncc.progress import log
 
 PoolKind = Callable[[str, tuple[int, ...], tuple[int, ...], Padding], Pool]
-
-
-class End(NamedTuple):
-    """An output of the source. It may go on to find the largest value along the axis `argmax`."""
-
-    name: str
-    value: SourceValue
-    argmax: int | None = None
 
 
 class GraphBuilder:
@@ -309,8 +301,7 @@ class GraphBuilder:
         if end.value.layer not in self._layers:
             raise TwnccError(f"the output {name!r} is an input, unchanged; leave it out")
         held = self._in_order(replace(end.value, softmax=None))
-        if end.argmax is not None:
-            _check_argmax(end.value, held, end.argmax)
+        end.check_argmax(held)
         return SourceOutput(name, end.value, held, end.argmax is not None)
 
     def _fresh(self, name: str, *, taken: Collection[str]) -> str:
@@ -346,8 +337,9 @@ class GraphBuilder:
         """For the operands of an element-wise join, some of which may be inputs as they came."""
         first, *others = sorted(values, key=lambda x: not x.layout.shape)
         for x in (x for x in others if not x.layout.shape and x.layout is not first.layout):
-            if first.layout.shape and len(x.shape) == len(first.shape) > 1:
-                x.settle(channels_first=not is_counted(first.order))
+            ends = arrangement.channel_ends(first, touched=[]) if first.layout.shape else []
+            if len(ends) == 1 and len(x.shape) == len(first.shape):
+                x.settle(channels_first=ends[0])
             elif not first.layout.shape and x.layout.source_shape == first.layout.source_shape:
                 x.layout.tie(first.layout)
             else:
@@ -431,13 +423,3 @@ def _window(
     padding = simplest_padding(axes)
     check_window(Tensor(x.layout.shape), size, stride, padding, dilation, key=key)
     return size, stride, padding
-
-
-def _check_argmax(output: SourceValue, scores: SourceValue, axis: int) -> None:
-    """`scores` are `output` with no softmax, in the order of the graph's last layer."""
-    batch = axis % (len(scores.shape) + 1) == 0
-    if batch or not scores.move_axis(scores.frame_axis(axis), -1).keeps_channels(first=False):
-        raise TwnccError(f"the final argmax runs along axis {axis}; it must run along the channels")
-    probe = np.sin(np.arange(output.cells.size) ** 2)[np.newaxis]
-    if (output.to_source(probe).argmax(axis) != probe[:, output.order].argmax(axis)).any():
-        raise TwnccError("the final softmax and argmax run along different axes")

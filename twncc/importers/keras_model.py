@@ -10,7 +10,7 @@ import numpy as np
 
 from twncc.datasets.split import Array
 from twncc.errors import TwnccError
-from twncc.importers.builder import End, GraphBuilder
+from twncc.importers.builder import GraphBuilder
 from twncc.importers.keras_config import Refused
 from twncc.importers.keras_graph import (
     Call,
@@ -23,7 +23,7 @@ from twncc.importers.keras_graph import (
 from twncc.importers.keras_layers import check_kind, convert
 from twncc.importers.open_shape import FrameSize
 from twncc.importers.refusals import Refusals
-from twncc.importers.source import Outline, SourceModel
+from twncc.importers.source import End, Outline, SourceModel
 from twncc.importers.values import SourceValue
 from twncc.train.backend import full_precision
 

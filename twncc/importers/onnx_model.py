@@ -11,7 +11,7 @@ import numpy as np
 from twncc.datasets.split import Array
 from twncc.errors import TwnccError
 from twncc.importers import onnx_growing, onnx_quantizers, onnx_windows
-from twncc.importers.builder import End, GraphBuilder
+from twncc.importers.builder import GraphBuilder
 from twncc.importers.functions import FUNCTIONS, SOFTMAXES, power
 from twncc.importers.onnx_cells import CELL_KINDS
 from twncc.importers.onnx_channels_last import is_channels_last
@@ -28,7 +28,7 @@ from twncc.importers.onnx_quantizers import QuantizedValue
 from twncc.importers.onnx_recurrent import Rearranged, StepReader
 from twncc.importers.open_shape import FrameSize
 from twncc.importers.refusals import Refusals
-from twncc.importers.source import Outline, SourceModel
+from twncc.importers.source import End, Outline, SourceModel
 from twncc.importers.values import SourceValue
 from twncc.ir.layer import Layer
 from twncc.ir.ops import Relu

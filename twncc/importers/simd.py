@@ -9,10 +9,10 @@ from twncc import limits
 from twncc.datasets.split import Array
 from twncc.errors import TwnccError
 from twncc.fixed import Reals
-from twncc.importers.builder import End, GraphBuilder
+from twncc.importers.builder import GraphBuilder
 from twncc.importers.functions import FUNCTIONS, SOFTMAXES
 from twncc.importers.open_shape import FrameSize
-from twncc.importers.source import SourceModel
+from twncc.importers.source import End, SourceModel
 from twncc.io.arrays import npz_names, read_npz
 from twncc.ir.check import within
 from twncc.ir.ops import Relu

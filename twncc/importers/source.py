@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from twncc.datasets.bundle import bundled
 from twncc.datasets.split import Array
+from twncc.errors import TwnccError
 from twncc.fixed import Reals
 from twncc.importers.values import SourceValue
 from twncc.ir.comparison import InputGrid
@@ -27,6 +28,28 @@ class SourceLayer:
     key: Hashable
     layers: tuple[str, ...]
     value: SourceValue
+
+
+class End(NamedTuple):
+    """An output, as a reader finds it. It may go on to an argmax along the axis `argmax`."""
+
+    name: str
+    value: SourceValue
+    argmax: int | None = None
+
+    def check_argmax(self, scores: SourceValue) -> None:
+        """`scores` are `value` with no softmax, in the order of the graph's output."""
+        if (axis := self.argmax) is None:
+            return
+        batch = axis % (len(scores.shape) + 1) == 0
+        if batch or not scores.move_axis(scores.frame_axis(axis), -1).keeps_channels(first=False):
+            raise TwnccError(
+                f"the final argmax runs along axis {axis}; it must run along the channels"
+            )
+        probe = np.sin(np.arange(self.value.cells.size) ** 2)[np.newaxis]
+        before, after = probe[:, self.value.order], self.value.to_source(probe)
+        if (after.argmax(axis) != before.argmax(axis)).any():
+            raise TwnccError("the final softmax and argmax run along different axes")
 
 
 @dataclass(frozen=True, eq=False)

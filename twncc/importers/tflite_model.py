@@ -10,11 +10,11 @@ from twncc.datasets.split import Array
 from twncc.errors import TwnccError
 from twncc.fixed import Reals
 from twncc.importers import tflite_growing, tflite_operators, tflite_recurrent
-from twncc.importers.builder import End, GraphBuilder
+from twncc.importers.builder import GraphBuilder
 from twncc.importers.functions import SOFTMAXES
 from twncc.importers.open_shape import FrameSize
 from twncc.importers.refusals import Refusals
-from twncc.importers.source import SourceModel
+from twncc.importers.source import End, SourceModel
 from twncc.importers.tflite_file import Operator, TfliteFile, TfliteTensor
 from twncc.importers.tflite_operators import RESHAPES
 from twncc.importers.values import SourceValue
