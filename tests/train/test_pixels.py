@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import twncc
 from tests.networks import affine, network
+from twncc.cli import main
 from twncc.datasets.load import load_dataset
 from twncc.datasets.spec import with_options
 from twncc.ir.ops import Select
@@ -65,6 +67,16 @@ def test_a_segmentation_is_scored_by_its_pixels(layers):
     scores = twncc.run(network((2, 3, 1), *layers), (x, y)).scores
     assert scores.confusion == ((3, 1), (1, 1))
     assert (scores.accuracy, scores.mean_iou) == pytest.approx((4 / 6, (3 / 5 + 1 / 3) / 2))
+
+
+def test_sim_and_the_report_count_pixels_and_not_frames(tmp_path):
+    x, y = np.array([[[5, 3, -2], [-1, -7, -4]]]), np.array([[[1, 0, 1], [0, 0, 0]]])
+    np.savez(data := tmp_path / "masks.npz", x=x, y=y)
+    rtl = twncc.generate(network((2, 3, 1), affine([1], [0])), tmp_path / "rtl").folder
+    done = CliRunner().invoke(main, ["sim", str(rtl), "--data", str(data), "--simulator", "icarus"])
+    assert "66.67% of the positions; mean IoU: 46.67%" in done.output
+    CliRunner().invoke(main, ["report", str(rtl), "-o", str(page := tmp_path / "report.html")])
+    assert "The mean IoU is 46." in page.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("size", [(8, 12), (7, 10), (4, 5)], ids=str)

@@ -158,6 +158,7 @@ def simulate(
         indices=stimulus.indices,
         baseline_rmse=scores.baseline_rmse,
         input_rmse=scores.input_rmse,
+        mean_iou=scores.mean_iou,
         added_frames=stimulus.added,
         constant_channels=stimulus.idle_channels,
         samples=form.samples_for(asked) if isinstance(form, StreamingNetwork) else None,

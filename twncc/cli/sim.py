@@ -94,7 +94,11 @@ def describe(result: "Simulation") -> str:
     ]
     if result.passed and result.constant_channels:
         lines.append(f"Output channels that never moved: {len(result.constant_channels):,}")
-    if result.accuracy is not None:
+    if result.mean_iou is not None:
+        lines.append(
+            f"Accuracy: {result.accuracy:.2%} of the positions; mean IoU: {result.mean_iou:.2%}"
+        )
+    elif result.accuracy is not None:
         right = round(result.accuracy * result.frames)
         scored = f"{right:,} of {result.frames:,}"
         scored = scored if result.samples is None else "of the windows that have one label"

@@ -70,6 +70,8 @@ class Simulation:
     samples: int | None = None
     """For a stream, whose `frames` are answers: the length of the signal that has them."""
     input_rmse: float | None = None
+    mean_iou: float | None = None
+    """With a class for each position, of which `accuracy` is then a share."""
 
     def to_json(self) -> dict[str, Any]:
         """The object in sim.json: all but `outputs` and `indices`."""
