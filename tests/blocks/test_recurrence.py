@@ -19,6 +19,7 @@ from twncc.ir.graph import Input, Network
 from twncc.ir.model import evaluate
 from twncc.ir.ops.recurrent import Gru
 from twncc.ir.save import save_network
+from twncc.link.protocol import identity
 from twncc.passes.streaming import streaming_form
 
 
@@ -51,6 +52,8 @@ def test_the_model_and_its_file(seed, tmp_path):
         twncc.load_network(save_network(net, tmp_path)),
     )
     assert evaluate(loaded, x).tolist() == [reference.evaluate(net, frame) for frame in x]
+    other = cell_network(replace(net.layers[0], gain=0.5), 5)
+    assert identity(loaded) == identity(net) != identity(other)  # By which a board is known.
 
 
 CASES = {

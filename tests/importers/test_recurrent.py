@@ -61,6 +61,13 @@ def test_keras(name, tmp_path):
     assert check(source, tmp_path, model(FRAMES)) == cells
 
 
+def test_a_stream_gives_what_keras_does_for_the_whole_signal(tmp_path):
+    model = keras_model(layers.LSTM(3, **EVERY), layers.GRU(2, **EVERY), shape=(None, 3))
+    signal = FRAMES.reshape(-1, 3)
+    ran = twncc.run(imported(model, tmp_path), {"x": signal}, stream=True)
+    assert_close(np.ldexp(ran.output, -ran.frac), model(signal[np.newaxis]), within=0.01)
+
+
 def test_a_row_of_feature_maps_is_a_step_in_verilog(tmp_path):
     stack = layers.Conv2D(1, 2), layers.Reshape((5, 2)), layers.GRU(2)
     model, frames = keras_model(*stack, shape=(6, 3, 1)), FRAMES[..., np.newaxis]

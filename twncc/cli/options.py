@@ -104,7 +104,7 @@ training_options = _together(
         "--arch",
         metavar="NAME|FILE",
         help="An architecture file, or a preset: default, mlp, lenet, residual, "
-        "separable, dilated, causal, vgg7 or radio.",
+        "separable, dilated, causal, gru, unet, vgg7 or radio.",
     ),
     click.option("--epochs", type=int, help="Passes over the data.  [default: the arch's]"),
     click.option("--seed", type=int, default=0, help="The same seed gives the same files."),

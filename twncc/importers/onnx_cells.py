@@ -85,8 +85,10 @@ class _Rewriting:
                 steps += [node] * (bounds == [[len(steps)], [len(steps) + 1], [0]])
         replacements = {}
         for shares, steps in layers.items():
+            if len(steps) < 2:
+                continue
             first = self._linear(shares)
-            second = steps[1:] and self._linear(self._makers[steps[1].input[0]].input[0])
+            second = self._linear(self._makers[steps[1].input[0]].input[0])
             if first and second and second.x == steps[0].output[0]:
                 cell = self._cell(steps[0], first, second)
                 every = f"{cell.output[0]}\0"
@@ -108,7 +110,8 @@ class _Rewriting:
         """If `name` is a product with a matrix, with or without a bias."""
         product, bias = self._makers.get(name), None
         if product and product.op_type == "Add":
-            product, bias = self._maker(product, "MatMul"), self._constants.get(product.input[-1])
+            bias = self._constants.get(product.input[-1])
+            product = self._maker(product, "MatMul")
         if not product or product.op_type != "MatMul":
             return None
         # The exporter leaves the transpose of a large matrix to the runtime.

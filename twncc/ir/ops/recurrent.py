@@ -111,13 +111,12 @@ class Recurrent(Weighted):
         )
 
     def keys(self) -> dict[str, Any]:
+        own = "activation", *self.own_keys, "coefficient_frac", "gain"
         return {
             "weight_frac": self.weight_frac,
             "output": "all" if self.all_steps else "last",
             **format_keys(self.format),
-            **{key: getattr(self, key) for key in ("activation", *self.own_keys)},
-            "coefficient_frac": self.coefficient_frac,
-            "gain": self.gain,
+            **{key: np.asarray(getattr(self, key)).tolist() for key in own},
         }
 
     @property
