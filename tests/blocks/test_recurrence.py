@@ -29,7 +29,7 @@ def stacked(steps=4, *, all_steps=True):
         conv(2, 6, (3,), padding="same", name="first_input"),
         affine([1 / 8] * 6, np.linspace(-1, 1, 6), frac=3, name="first_bias"),
         cell("gru", 2, name="first"),
-        conv(2, 8, (1,), name="second_input"),
+        replace(conv(2, 8, (1,), name="second_input"), weights=np.resize([1, -1, 1], (2, 8))),
         cell("lstm", 2, name="second", all_steps=all_steps),
     )
     return Network("net", (Input((steps, 2), Format(5, 0, True)),), layers)
@@ -97,6 +97,7 @@ def test_two_stacked_keep_their_state_in_a_stream(tmp_path):
     form, signal = streaming_form(net), random_signal(net, 41)
     expected = naive_answers(net, signal, hop=1, count=40)
     assert form.answers(signal).tolist() == outputs(build(tmp_path / "c", form), signal) == expected
+    assert np.ptp(expected, axis=0).all()
     # The second position of a frame sees no padding, so only its state differs from a stream's.
     afresh = evaluate(net, signal[:40].reshape(10, 4, 2))[:, 1]
     assert afresh[0].tolist() == expected[1] and afresh.tolist() != expected[1::4]
