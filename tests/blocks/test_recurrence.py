@@ -75,6 +75,12 @@ def test_each_frame_starts_afresh_in_verilog(name, tmp_path):
     assert entry.form == ("cell-engine" if "engine" in name else "cell-tree")
 
 
+def test_a_limit_on_latency_fuses_only_the_layers_after_a_cell(tmp_path):
+    after = conv(2, 2, (1,)), affine([1, 1], [0, 1], frac=3)
+    manifest = check_in_bench(cell_network(cell("rnn", 2), 3, *after), tmp_path, latency=100)
+    assert manifest.layers[0].form == "cell-tree"
+
+
 def test_a_state_that_outlasts_its_frame_is_caught(tmp_path, monkeypatch):
     real = recurrence.Recurrence.component
     monkeypatch.setattr(

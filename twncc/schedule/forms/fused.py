@@ -64,7 +64,7 @@ def _run(context: LayerContext) -> Sequence[Operation]:
     lut_inputs = context.settings.family.lut_inputs
 
     def can_fuse(operation: Operation, *, first: bool) -> bool:
-        if isinstance(layer := operation.layer, Weighted):
+        if isinstance(layer := operation.layer, Conv | Dense):
             asked = layer.digit_width or context.graphs.is_listed(layer)
             if asked or np.count_nonzero(layer.weights) > _MOST_WEIGHTS:
                 return False

@@ -9,7 +9,7 @@ from twncc.adders.graph import AdderGraph
 from twncc.blocks.datapath.block import OutputLane
 from twncc.blocks.datapath.words import Rounded, Saturated, Word
 from twncc.fixed import Interval, Ints, low_zeros
-from twncc.ir.ops import Add, Affine, Concat, Conv, Dense, Relu, Table, Weighted
+from twncc.ir.ops import Add, Affine, Concat, Conv, Dense, Relu, Table
 from twncc.ir.ops.select import Select
 from twncc.schedule.context import LayerContext
 from twncc.schedule.fusion.linear import Linear, is_signed_digit
@@ -52,7 +52,7 @@ class Lowering:
         match layer := operation.layer:
             case Conv():
                 return self.product(name, values, layer.matrix())
-            case Weighted():
+            case Dense():
                 return self.product(name, values, layer.weights)
             case Affine():
                 return self._affine(name, operation, layer, values)
