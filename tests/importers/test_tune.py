@@ -125,7 +125,7 @@ def test_without_labels_it_imitates_the_source_and_leaves_ternary_layers_alone(t
 
 
 def test_the_keras_twin_of_a_model_computes_the_same(tmp_path):
-    g = Graph(3, {"input": 6}, 6).quant(1 / 8, 4)
+    g = Graph(3, 6, 6).quant(1 / 8, 4)
     g.then("Conv", g.weights(4, 3, 3, 3), pads=[1] * 4, strides=[2, 2]).norm(4).then("Elu")
     g.then("MaxPool", kernel_shape=[2, 2]).then("Relu").then("Flatten")
     g.then("MatMul", g.weights(16, 3))
@@ -138,7 +138,8 @@ def test_the_keras_twin_of_a_model_computes_the_same(tmp_path):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_the_keras_twin_of_any_graph_computes_the_same(seed):
-    graph = RealGraph(tuple(random_layers(np.random.default_rng(seed), quantised=seed % 2)), SHAPE)
+    drawn = random_layers(np.random.default_rng(seed), quantised=seed % 2)
+    graph = RealGraph(tuple(drawn), {"input": SHAPE})
     found = as_reals(_Model(graph, FRAMES, reverse=False, floats=(), nu=0.7).model(FRAMES))
     # In float32, a few values fall on the other side of a threshold.
     assert np.isclose(found, graph.real(FRAMES), atol=1e-3).mean() > 0.98
