@@ -41,7 +41,7 @@ def _without_collector() -> Iterator[None]:
     "--max-depth",
     type=click.IntRange(min=0),
     metavar="N",
-    help="The most pipeline stages.  [default: one more than the fewest possible]",
+    help="The most levels of adders.  [default: one more than the fewest possible]",
 )
 @click.option("--seed", default=0, metavar="N", help="A seed gives the same graph on any machine.")
 @click.option(

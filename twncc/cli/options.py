@@ -103,7 +103,7 @@ training_options = _together(
     click.option(
         "--arch",
         metavar="NAME|FILE",
-        help="An architecture file, or a preset: default, mlp, lenet, residual, "
+        help="An architecture file, or a preset: default, mlp, table, deep, lenet, residual, "
         "separable, dilated, causal, gru, unet, vgg7 or radio.",
     ),
     click.option("--epochs", type=int, help="Passes over the data.  [default: the arch's]"),

@@ -36,7 +36,8 @@ if TYPE_CHECKING:
     show_default=True,
     help="all, or any of none, random, slow-source, one-idle, slow-sink, stopped-sink, "
     "waiting-sink and reset, parted by commas. With framing also mid-frame, lost-beat, extra-beat, "
-    "lost-row, lost-byte, lost-mark and two-damaged.",
+    "lost-row, lost-byte, lost-mark and two-damaged. With several inputs also one-late, and with "
+    "several outputs one-stopped.",
 )
 @click.option(
     "--simulator",
