@@ -188,6 +188,9 @@ class GraphBuilder:
         terms = self._alike(name, terms)
         return replace(terms[0], layer=self._add(Add(name), *terms)) if terms[1:] else terms[0]
 
+    def subtract(self, name: str, first: SourceValue, second: SourceValue) -> SourceValue:
+        return self.add(name, [first, self.scale(f"{name}_negated", second, -1.0)])
+
     def multiply(self, name: str, first: SourceValue, second: SourceValue) -> SourceValue:
         """Their shapes broadcast as NumPy's do."""
         x, gate = sorted((first, second), key=lambda value: -value.cells.size)

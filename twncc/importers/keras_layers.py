@@ -213,7 +213,7 @@ def _join(layer: Any, parts: Sequence[SourceValue], builder: GraphBuilder) -> So
     if isinstance(layer, layers.Multiply):
         return reduce(partial(builder.multiply, name), parts)
     if isinstance(layer, layers.Subtract):
-        parts = [parts[0], builder.scale(f"{name}_negated", parts[1], -1.0)]
+        return builder.subtract(name, *parts)
     y = builder.add(name, parts)
     average = isinstance(layer, layers.Average)
     return builder.scale(f"{name}_scale", y, 1 / len(parts)) if average else y
@@ -245,11 +245,10 @@ def _operation(operation: Any, operands: Sequence[Any], builder: GraphBuilder) -
         axes = [x.frame_axis(axis) for axis in listed]
         y = builder.reduce(name, x, AveragePool, axes)
         return y if operation.keepdims else y.reshape(np.delete(y.shape, axes).tolist())
-    if more and kind in (operations.SUM, operations.DIFFERENCE):
-        second = (
-            more[0] if kind is operations.SUM else builder.scale(f"{name}_negated", more[0], -1)
-        )
-        return builder.add(name, [x, second])
+    if more and kind is operations.SUM:
+        return builder.add(name, [x, *more])
+    if more and kind is operations.DIFFERENCE:
+        return builder.subtract(name, x, *more)
     if more and kind is operations.PRODUCT:
         if len(x.shape) != len(more[0].shape):
             raise TwnccError("its operands differ in their number of axes, so it mixes up frames")

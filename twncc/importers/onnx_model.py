@@ -258,7 +258,7 @@ def _join(node: OnnxNode, parts: Sequence[SourceValue], builder: GraphBuilder) -
     if node.kind == "Mul":
         return builder.multiply(node.name, *parts)
     if node.kind == "Sub":
-        parts = [parts[0], builder.scale(f"{node.name}_negated", parts[1], -1.0)]
+        return builder.subtract(node.name, *parts)
     return builder.add(node.name, parts)
 
 

@@ -151,8 +151,7 @@ def _sum(operator: Operator, given: Operands, builder: GraphBuilder) -> SourceVa
         constant = signs[1 - place] * operator.inputs[1 - place].values
         y = builder.scale(name, given[0], signs[place], constant)
     else:
-        last = given[1] if signs[1] > 0 else builder.scale(f"{name}_negated", given[1], -1.0)
-        y = builder.add(name, [given[0], last])
+        y = builder.add(name, given) if signs[1] > 0 else builder.subtract(name, *given)
     return clipped(operator, y, builder)
 
 
