@@ -23,7 +23,7 @@ def main() -> None:
     import keras
     from keras import layers
 
-    from twncc.train.fit import fit, predict_classes
+    from twncc.train.fit import fit, predict
 
     keras.utils.set_random_seed(0)
     stack = [keras.Input((28, 28, 1)), layers.Rescaling(1 / 255)]
@@ -34,7 +34,7 @@ def main() -> None:
     dataset = load_dataset(options.data, training=True)
     assert dataset.train is not None
     fit(model, dataset.train, Recipe(epochs=options.epochs))
-    accuracy = np.mean(predict_classes(model, dataset.test) == dataset.test.y)
+    accuracy = np.mean(predict(model, dataset.test).argmax(-1) == dataset.test.y)
     rows = [("The model in Keras", "Float", f"{accuracy:.1%}")]
     ways = {
         "No options": {},

@@ -6,7 +6,7 @@ from tests.train.toy import stripes
 from twncc.datasets.split import DataSplit
 from twncc.errors import TwnccError
 from twncc.io.scratch import cache_folder
-from twncc.train.fit import fit, predict_classes
+from twncc.train.fit import fit, predict
 from twncc.train.layers import TernaryDense
 from twncc.train.schema import Recipe
 
@@ -44,7 +44,7 @@ def fitted(*, stop_at=None, data=DATA):
 
 def test_an_interrupted_run_resumes_to_the_same_weights(checkpoints):
     whole, _ = fitted()
-    assert np.mean(predict_classes(whole, DATA) == DATA.y) > 0.95
+    assert np.mean(predict(whole, DATA).argmax(-1) == DATA.y) > 0.95
     with pytest.raises(KeyboardInterrupt):
         fitted(stop_at=25)
     resumed, steps = fitted()

@@ -96,7 +96,7 @@ def generate_core(
         graph = _given_graph(Path(ops), source, weights) if ops else listed_graph(source, weights)
         if graph and not ops:
             note_use(source)
-        operands = family.adders.operands(digit_width)
+        operands = family.adders.most_operands
         graph = graph or cached_graph(weights, operands=operands, effort=effort, progress=progress)
         if graph.negations:
             graph, _ = push_signs(graph)

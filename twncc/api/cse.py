@@ -74,7 +74,7 @@ def cse(
     either result replace a file of another kind.
     """
     source = Path(matrix)
-    operands = family_named(target).adders.operands()
+    operands = family_named(target).adders.most_operands
     weights = read_matrix(source, bits=weight_bits, header=header)
     path = ops_path(source) if output is None else Path(output)
     picture = None if draw is None else Path(draw)

@@ -74,7 +74,7 @@ class Accumulate(Pipelined):
         held = registers(2 * self.input.bits + self.word_bits * (turns > 1) + 2 * self.latency - 2)
         control = within_resources(family, turns, range(1, turns)) * 2
         control += Resources(5 + family.enable(word)) + counter_resources(family, turns)
-        control += counter_resources(family, groups) + handshake_resources(family, self.latency)
+        control += counter_resources(family, groups) + handshake_resources(self.latency)
         lane = self.dot.resources(family, sum_bits=word) + ring
         return lane * self.output.lanes + memory + held + control
 

@@ -54,7 +54,7 @@ class Tournament(Pipelined):
         elif players > 1:
             # The last round keeps no score.
             total -= Resources(winner_luts(family, bits) - less_luts(family, bits), bits)
-        return total + handshake_resources(family, self.latency)
+        return total + handshake_resources(self.latency)
 
     def summary(self) -> str:
         return f"numbers the first largest of {self.channels}, {self.players} a clock"

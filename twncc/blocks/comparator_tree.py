@@ -35,7 +35,7 @@ class ComparatorTree(PerChannel):
         words, bits = len(self.sources[0]), self.input.interval.bits
         pairs = Resources(winner_luts(family, bits), bits) * (words - 1)
         lane = pairs + registers(bits * byes(words))
-        return lane * self.output.lanes + handshake_resources(family, self.latency)
+        return lane * self.output.lanes + handshake_resources(self.latency)
 
     def summary(self) -> str:
         return f"keeps the greatest of {len(self.sources[0])}{least_summary(self.minimum)}"

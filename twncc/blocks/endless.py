@@ -58,7 +58,7 @@ class Sliding(Block):
 
     def resources(self, family: Family) -> Resources:
         total = due_resources(family, first=self.axis.lookahead, stride=self.axis.stride)
-        total += counter_resources(family, self.cell_beats) + handshake_resources(family, 1)
+        total += counter_resources(family, self.cell_beats) + handshake_resources(1)
         return sum((delay.resources(family) for delay in self.delays), total)
 
     def inventory(self) -> Inventory:
@@ -195,7 +195,7 @@ class LeadingZeros(Block):
         return through_register(downstream, lambda beat: 1 if beat else self.beats + 1)
 
     def resources(self, family: Family) -> Resources:
-        control = due_resources(family, first=self.beats) + handshake_resources(family, 1)
+        control = due_resources(family, first=self.beats) + handshake_resources(1)
         return control + registers(self.input.bits)
 
     def summary(self) -> str:

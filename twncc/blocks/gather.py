@@ -40,7 +40,7 @@ class Gather(Block):
         return through_register(downstream, lambda beat: beat % parts == parts - 1)
 
     def resources(self, family: Family) -> Resources:
-        control = counter_resources(family, self.parts) + handshake_resources(family, 1)
+        control = counter_resources(family, self.parts) + handshake_resources(1)
         return registers(self.output.bits) + control + Resources(1)
 
     def summary(self) -> str:

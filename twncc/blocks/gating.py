@@ -81,7 +81,7 @@ class Gating(Join):
         return Counter(Multiplier(word, gates[partner]) for word, partner in lanes)
 
     def resources(self, family: Family) -> Resources:
-        total = handshake_resources(family, self.latency) + Resources(3)
+        total = handshake_resources(self.latency) + Resources(3)
         for multiplier, lanes in self._multipliers.items():
             total += multiplier.resources(family, clocks=self.product_clocks) * lanes
         hard = all(multiplier.resources(family).dsps for multiplier in self._multipliers)

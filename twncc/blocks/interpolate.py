@@ -79,7 +79,7 @@ class Interpolate(Pipelined):
         # A weight of 0 or 1 only clears a register.
         parts = self.multipliers if self.weights.high > 1 else self.multipliers[1:]
         lane = sum((part.resources(family, clocks=clocks) for part in parts), lane)
-        total = registers(self.input.bits) + handshake_resources(family, self.latency)
+        total = registers(self.input.bits) + handshake_resources(self.latency)
         for length in (self.cell_beats, len(self.offsets[0]), len(self.offsets)):
             total += counter_resources(family, length)
         table = family.rom(self._entry_bits, len(self._table)).resources

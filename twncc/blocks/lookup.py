@@ -32,7 +32,7 @@ class Lookup(Pipelined):
             family, self.input.interval, self.domain, bits=self.output.interval.bits
         )
         values = registers(self.output.bits)
-        return lane * self.input.lanes + values + handshake_resources(family, self.latency)
+        return lane * self.input.lanes + values + handshake_resources(self.latency)
 
     def inventory(self) -> Inventory:
         table = rom_bits(self.output.interval.bits, depth=1 << _address_bits(self.domain))

@@ -24,7 +24,7 @@ class Rectify(Pipelined):
     def resources(self, family: Family) -> Resources:
         # A LUT for each lane resets its register while the sign is set.
         resets = Resources(self.input.lanes)
-        return resets + registers(self.output.bits) + handshake_resources(family, 1)
+        return resets + registers(self.output.bits) + handshake_resources(1)
 
     def summary(self) -> str:
         return f"{self.input.lanes} value(s) a clock"

@@ -138,7 +138,7 @@ class Recurrence(Block):
     def resources(self, family: Family) -> Resources:
         total = resources_of(self.loop, family) + self.gates.resources(family) * self.output.lanes
         total += counter_resources(family, self.turns) + counter_resources(family, self.steps or 1)
-        total += handshake_resources(family, self.gates.latency) * 3 + Resources(8, 2)
+        total += handshake_resources(self.gates.latency) * 3 + Resources(8, 2)
         total += outlet_resources(self.output.bits, spacing=1, family=family)
         total += sum(
             (fifo_resources(family, n, self.turns) for n in self._stored_bits), Resources()

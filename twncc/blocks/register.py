@@ -22,7 +22,7 @@ class Register(Pipelined):
         return through_register(downstream, lambda _: 1)
 
     def resources(self, family: Family) -> Resources:
-        return registers(self.input.bits) + handshake_resources(family, 1)
+        return registers(self.input.bits) + handshake_resources(1)
 
     def summary(self) -> str:
         return "holds 1 beat"

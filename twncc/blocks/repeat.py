@@ -66,7 +66,7 @@ class Repeat(Block):
 
     def resources(self, family: Family) -> Resources:
         bits, counts = self.output.bits, (self.pace, self.cell_beats, len(self.passes))
-        total = registers(bits) + handshake_resources(family, 1) + Resources(3)
+        total = registers(bits) + handshake_resources(1) + Resources(3)
         total = sum((counter_resources(family, length) for length in counts), total)
         if self.cell_beats == 1:
             chosen = self._chosen_bits(self.passes)

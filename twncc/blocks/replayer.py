@@ -54,7 +54,7 @@ class Replayer(Block):
         return RingTiming(self.ring, reads, without_waiting(downstream)).take
 
     def resources(self, family: Family) -> Resources:
-        return self.ring.resources(family) + handshake_resources(family, 1)
+        return self.ring.resources(family) + handshake_resources(1)
 
     def inventory(self) -> Inventory:
         return Inventory(memory_bits=self.ring.depth * self.ring.bits)

@@ -67,7 +67,7 @@ class Requantize(WithTables):
         return Counter(Multiplier(word, Interval(n, n), constant=True) for word, n in lanes)
 
     def resources(self, family: Family) -> Resources:
-        total = self.arithmetic_resources(family) + handshake_resources(family, self.latency)
+        total = self.arithmetic_resources(family) + handshake_resources(self.latency)
         if self.looks_up and self.in_dsp_registers(family):
             return total + counter_resources(family, self.turns)
         return total + self.take_resources(family)

@@ -87,7 +87,7 @@ class RunningPool(PerChannel):
         flags = (range(1), self.first_cells, self.last_cells)
         total = sum((within_resources(family, size, hits) for hits in flags), Resources(4))
         total += counter_resources(family, size) + counter_resources(family, waiting)
-        total += handshake_resources(family, self.latency)
+        total += handshake_resources(self.latency)
         for word, result in zip(self.input.words, self.output.words, strict=True):
             total += self._lane_resources(family, word.bits, result.bits)
         bits = self.output.bits

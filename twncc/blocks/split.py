@@ -32,10 +32,7 @@ class Split(Block):
         bits = self.output.bits
         choice = Resources(choice_luts(family, self.parts, bits) + family.enable(bits), bits)
         return (
-            choice
-            + Resources(1)
-            + counter_resources(family, self.parts)
-            + handshake_resources(family, 1)
+            choice + Resources(1) + counter_resources(family, self.parts) + handshake_resources(1)
         )
 
     def summary(self) -> str:

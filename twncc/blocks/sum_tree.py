@@ -39,7 +39,7 @@ class SumTree(Pipelined):
             bits = self.output.interval.bits - (adders + passing - 1).bit_length()
             lane += Resources(family.adder(bits), bits) * adders + registers(passing * (bits - 1))
         enable = Resources(0.7 * family.enable(self.output.bits))
-        return lane * self.output.lanes + handshake_resources(family, self.latency) + enable
+        return lane * self.output.lanes + handshake_resources(self.latency) + enable
 
     def inventory(self) -> Inventory:
         adders, cells = len(self.sources[0]) - 1, sum(adders for adders, _ in self._levels)

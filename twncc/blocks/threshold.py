@@ -31,7 +31,7 @@ class Threshold(WithTables):
         return [ChannelTable(row, self.input.lanes) for row in (*self.steps, self.falling)]
 
     def resources(self, family: Family) -> Resources:
-        total = self.take_resources(family) + handshake_resources(family, self.latency)
+        total = self.take_resources(family) + handshake_resources(self.latency)
         for table in self.tables[:-1]:
             constant = not table.varies
             luts = sum(family.comparator(x.bits, constant=constant) for x in self.input.words)

@@ -64,7 +64,7 @@ class ThresholdSearch(PerChannel):
         logic = Resources(clip + stages * family.comparator(bits) + level, bits + stages + level)
         lane = sum(memories, logic + registers((2 * stages - 1) * bits + stages * (stages - 1)))
         turns = registers((self.turns - 1).bit_length() * (2 * stages - 1))
-        control = counter_resources(family, self.turns) + handshake_resources(family, self.latency)
+        control = counter_resources(family, self.turns) + handshake_resources(self.latency)
         return lane * self.input.lanes + turns + control
 
     def inventory(self) -> Inventory:

@@ -33,7 +33,7 @@ class Tree(TreePlan):
     @property
     def operands(self) -> int:
         """The operands of an adder, in a search for this tree's graph."""
-        return self.family.adders.operands(self.digit_width)
+        return self.family.adders.most_operands
 
     @property
     def latency(self) -> int:
@@ -102,7 +102,7 @@ class TreeBlock(Pipelined):
         buffer = outlet_resources(
             self.output.bits, spacing=self.hold, parts=self.parts, family=family
         )
-        handshake = handshake_resources(family, self.latency - self.outlet_latency)
+        handshake = handshake_resources(self.latency - self.outlet_latency)
         return (
             counter_resources(family, self.hold)
             + handshake

@@ -49,7 +49,7 @@ class Window(Block):
     def resources(self, family: Family) -> Resources:
         bits, line = self.input.bits, self.taps
         total = registers(self.output.bits * self.registered)
-        total += handshake_resources(family, self.registered)
+        total += handshake_resources(self.registered)
         for delay in line.delays:
             held = Resources(1, 1) + registers(bits)
             total += fifo_resources(family, bits, delay + 1) if delay > 1 else held

@@ -64,7 +64,7 @@ def plan_tree(
 ) -> tuple[Tree, frozenset[int]]:
     """The tree for `weights`, and the outputs that it leaves negated."""
     family = context.settings.family
-    found = context.graphs.graph(layer, weights, family.adders.operands(digit_width))
+    found = context.graphs.graph(layer, weights, family.adders.most_operands)
     graph, negated = _signed(found, free_signs and _affine_follows(context))
     # Minus a value can need one more bit than the value, and a serial word has none to spare.
     if output_beat(context.operation, 1, negated).bits > word_bits(context):

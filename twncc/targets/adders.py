@@ -21,18 +21,12 @@ class AdderModel:
     """Whether a carry chain can invert an operand, and so subtracts at no extra cost."""
     gates: bool = True
     """Whether an adder's LUTs come before its carries, and so have room to clear an operand."""
-    free_constants: bool = False
-    """Whether a carry chain needs no LUT for a bit that adds a constant."""
     merges_well: bool = True
     """Whether two adders in a row may be left for synthesis to merge."""
     most_operands: int = 2
     """3 where the family's cells add three operands in the LUTs of two."""
     chain_luts: int = 0
     """Where serial adders are put end to end in one carry chain, the longest such chain."""
-
-    def operands(self, digit_width: int | None = None) -> int:
-        """How many operands to give an adder of whole words, or of digits of this width."""
-        return self.most_operands
 
     def chained(self, digit_width: int) -> int:
         """How many serial adders share a carry chain. Each takes a LUT more than its digit."""

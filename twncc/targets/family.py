@@ -260,7 +260,7 @@ class Family:
     def multiplier(self, left_bits: int, right_bits: int, *, terms: int | None = None) -> Resources:
         """A product of signed words. A constant on the right has `terms` non-zero signed digits."""
         dsp, (narrow, wide) = self.fabric.dsp, sorted((left_bits, right_bits))
-        three = self.adders.operands() == 3
+        three = self.adders.most_operands == 3
         if terms is None:
             # An operand's sign is as often a zero that was put above it, which takes no row.
             gates = (narrow - 0.5) * wide * (0.4 if three else 1)

@@ -6,10 +6,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from twncc.datasets.accuracy import classes_of
 from twncc.datasets.split import Array, DataSplit
 from twncc.errors import TwnccError
-from twncc.fixed import Ints, Reals
+from twncc.fixed import Reals
 from twncc.progress import Progress, log, silent
 from twncc.train.backend import full_precision, make_deterministic
 from twncc.train.batches import batch_count, batches, fingerprint, in_order
@@ -128,10 +127,6 @@ def predict(model: Any, data: DataSplit, *, prepare: Prepare = as_float32) -> Re
     frames = in_order(data, shape=tuple(model.inputs[0].shape[1:]))
     with full_precision():
         return np.concatenate([as_reals(model(prepare(x), training=False)) for x in frames])
-
-
-def predict_classes(model: Any, data: DataSplit) -> Ints:
-    return classes_of(predict(model, data))
 
 
 def _describe(model: Any) -> list[tuple[str, dict[str, Any]]]:

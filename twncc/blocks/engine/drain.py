@@ -63,7 +63,7 @@ class Drain:
 
     def resources(self, family: Family) -> Resources:
         bits, result, lanes = self.sums.bits, self.output.bits, self.sums.lanes
-        total = nest_resources(family, self._loops) + handshake_resources(family, self.latency)
+        total = nest_resources(family, self._loops) + handshake_resources(self.latency)
         if self.parts > 1:
             shifted = bits * (self.parts - 1)
             total += Resources(shifted + 2, shifted + 1) + registers(bits)

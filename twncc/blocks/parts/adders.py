@@ -44,7 +44,7 @@ def add_words(
     """A value whose low `bits` bits, extended by its sign, are those of the sum of `terms`.
 
     A term is a word and its factor, which is plus or minus a power of two. The sum is
-    combinational, and `family.adders.operands()` is the number of terms that costs least.
+    combinational, and `family.adders.most_operands` is the number of terms that costs least.
     `registered` says that the sum goes straight to a register and nowhere else, and `chained` that
     another adder alone reads it, with no register between.
     """

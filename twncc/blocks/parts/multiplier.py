@@ -42,7 +42,7 @@ class Multiplier:
         if total.dsps:
             return total + Resources(flip_flops=bits * (clocks - 1))
         wide = self.left.bits if self.constant else max(self.left.bits, self.right.bits)
-        operands = family.adders.operands()
+        operands = family.adders.most_operands
         merged = (operands**level for level in _cuts(self._rows, clocks, operands))
         held = sum(ceil(self._rows / rows) * min(wide + rows, bits) for rows in merged)
         return total + Resources(flip_flops=held)
@@ -58,9 +58,9 @@ class Multiplier:
                 return 2 if narrow > max(dsp.operand_bits) and clock_mhz > dsp.wide_mhz else 1
             ns = model.stage + (family.fabric.dsp.ns or 0) + model.level + model.carry * bits / 2
             return 1 if ns <= 1000 / clock_mhz else 2
-        level = model.level + model.third_operand * (model.operands() == 3)
+        level = model.level + model.third_operand * (model.most_operands == 3)
         at_once = max((1000 / clock_mhz - model.stage - model.carry * bits) // level, 1)
-        depth = levels(self._rows, model.operands()) + (not self.constant)
+        depth = levels(self._rows, model.most_operands) + (not self.constant)
         return max(ceil(depth / at_once), 1)
 
     @property
@@ -92,7 +92,7 @@ def multiply(
     if family.portable or multiplier.resources(family).dsps:
         return _in_dsps(family, multiplier, left, right, register, name, clocks)
     rows = _partial_products(left, right)
-    operands = family.adders.operands()
+    operands = family.adders.most_operands
     cuts = _cuts(len(rows), clocks, operands)
     for level in range(levels(len(rows), operands) + 1):
         if level:

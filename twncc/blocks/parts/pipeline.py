@@ -101,7 +101,7 @@ class Pipeline:
         return word
 
 
-def handshake_resources(family: Family, latency: int) -> Resources:
+def handshake_resources(latency: int) -> Resources:
     """A `Pipeline`'s clock enable, and the `valid` of each stage."""
     return Resources(1) + registers(latency)
 

@@ -70,7 +70,7 @@ def _dot_product(
     lanes: int, inputs: Interval, weights: Interval, family: Family, clock_mhz: float | None
 ) -> DotProduct:
     """With the registers that its multipliers need. Each rate asks again for the same trees."""
-    fabric = family.lut_inputs, family.adders.operands()
+    fabric = family.lut_inputs, family.adders.most_operands
     dot = DotProduct(lanes, inputs, weights, weights != TERNARY, *fabric, exact=True)
     if not dot.multipliers:
         return dot

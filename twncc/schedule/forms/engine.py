@@ -41,7 +41,7 @@ def _works(context: LayerContext, layer: Conv | Dense) -> Iterator[Work]:
         operation.output_ranges,
         registered=clock is None or clock > _SLOW_CLOCK_MHZ,
         lut_inputs=context.settings.family.lut_inputs,
-        operands=context.settings.family.adders.operands(),
+        operands=context.settings.family.adders.most_operands,
         exact=not _is_affine(context, 0),
     )
     if following and isinstance(pool := following[0].layer, MaxPool):

@@ -57,7 +57,10 @@ def _joins(context: LayerContext) -> Iterator[tuple[str, Join, tuple[Block, ...]
             first, output, inputs = ends([lanes] * len(channels), lanes)
             along = zip(inputs, shifts, strict=True)
             words = [word * (1 << shift) for beat, shift in along for word in beat.words]
-            terms, operands = Beat.of(len(words), words), context.settings.family.adders.operands()
+            terms, operands = (
+                Beat.of(len(words), words),
+                context.settings.family.adders.most_operands,
+            )
             sources = tuple(tuple(range(lane, len(words), lanes)) for lane in range(lanes))
             adders = SumTree("add", terms, output, sources, operands)
             yield "adders", Concatenate("terms", first, terms, inputs, shifts, 1), (adders,)

@@ -39,7 +39,7 @@ def candidates(context: LayerContext) -> list[Candidate]:
     for lanes in divisors(tensor.channels):
         turns = tensor.channels // lanes
         if turns == 1 or (shareable and turns * shape.clocks <= context.period):
-            operands = family.adders.operands()
+            operands = family.adders.most_operands
             pool = _Pool(tensor.channels, lanes, minimum, zeros, operands, context.period)
             beat = context.input.with_lanes(shape.columns.taken * lanes)
             for blocks in pool.ways(shape, beat):

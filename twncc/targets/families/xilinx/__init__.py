@@ -21,9 +21,7 @@ _FABRIC = Fabric(
     rom_luts=5,
     counter_luts=1.3,
     joined_luts=4,
-    adders=AdderModel(
-        stage=1.5, level=1.6, carry=0.03, third_operand=0.8, free_constants=True, most_operands=3
-    ),
+    adders=AdderModel(stage=1.5, level=1.6, carry=0.03, third_operand=0.8, most_operands=3),
     adder_luts=AdderLuts(ends=0.3, digits=(1.9, 3, 5)),
     shift_register=32,
     dsp=Dsp((25, 18), piece_bits=17, least_product_bits=9, registers=True),
