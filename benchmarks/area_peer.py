@@ -33,7 +33,7 @@ def alkaid_core(matrix: str, folder: Path, bits: str, sign: str, depth: str, ope
 
     weights = np.loadtxt(matrix, delimiter=",", ndmin=2)
     signed = int(sign == "signed")
-    formats = [np.full(len(weights), each) for each in (signed, int(bits) - signed, 0)]
+    formats = [np.full(len(weights), field) for field in (signed, int(bits) - signed, 0)]
     options = {"hard_dc": 0} if depth == "minimum" else None
     x = FVArray.from_kif(*formats, solver_options=options)
     logic = trace(x, x @ weights)

@@ -276,7 +276,7 @@ def _simulates(ops: Path, matrix: Ints) -> bool:
     """Whether twn_generator's 24-bit core beside `ops` gives `x @ matrix` in Icarus."""
     x = np.random.default_rng(0).integers(-2048, 2048, len(matrix))
     given, wanted = (
-        "".join(f"{value % 2**24:06x}" for value in each[::-1]) for each in (x, x @ matrix)
+        "".join(f"{value % 2**24:06x}" for value in vector[::-1]) for vector in (x, x @ matrix)
     )
     bench, program = ops.with_name("bench.sv"), ops.with_name("bench.vvp")
     bench.write_text(

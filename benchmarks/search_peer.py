@@ -18,7 +18,7 @@ def alkaid(matrix: str, mode: str) -> dict[str, int]:
         "least-depth": {"hard_dc": 0},
     }
     weights = np.loadtxt(matrix, delimiter=",", ndmin=2)
-    formats = [np.full(len(weights), each) for each in (1, 15, 0)]
+    formats = [np.full(len(weights), field) for field in (1, 15, 0)]
     x = FVArray.from_kif(*formats, hwconf=HWConfig(-1, -1, -1), solver_options=options[mode])
     return {"adders": sum(op.opcode in (0, 1) for op in trace(x, x @ weights).ops)}
 

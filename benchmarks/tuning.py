@@ -28,12 +28,14 @@ def main() -> None:
     }
     rows = []
     for name in options.only:
-        file, data = (options.corpus / each for each in (MODELS[name].file, MODELS[name].data))
+        file, data = (options.corpus / path for path in (MODELS[name].file, MODELS[name].data))
         for weights, settings in trials.items():
             with TemporaryDirectory() as folder:
                 start = time.process_time()
                 result = import_model(file, folder, data=data, **settings)
-            accuracies = (f"{each:.1%}" for each in (result.source_accuracy, result.accuracy))
+            accuracies = (
+                f"{accuracy:.1%}" for accuracy in (result.source_accuracy, result.accuracy)
+            )
             seconds = round(time.process_time() - start)
             rows.append((f"`{name}`, {weights}", result.frames, *accuracies, seconds))
     header = "Model", "Held-out frames", "Source", "Integer network", "CPU seconds"

@@ -20,7 +20,9 @@ class Interval:
     @staticmethod
     def hull(intervals: Iterable["Interval"]) -> "Interval":
         members = list(intervals)
-        return Interval(min(each.low for each in members), max(each.high for each in members))
+        return Interval(
+            min(member.low for member in members), max(member.high for member in members)
+        )
 
     @property
     def signed(self) -> bool:

@@ -212,8 +212,8 @@ def _peel(circuit: Circuit, source: int, outer: int, index: int) -> tuple[int, i
     else:
         # A long sum stays in place as the rest, and its other users get it back with the term.
         whole, _ = new_pair(circuit, source, term, scale)
-        for each in range(circuit.nodes[source].count[USERS] - 2, -1, -1):
-            user, there = neighbour(circuit, source, USERS, each)
+        for slot in range(circuit.nodes[source].count[USERS] - 2, -1, -1):
+            user, there = neighbour(circuit, source, USERS, slot)
             unlink(circuit, source, user, there)
             link(circuit, whole, user, there)
             update_depth(circuit, user)

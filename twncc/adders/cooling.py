@@ -94,4 +94,4 @@ class Cooling:
             list(pool.map(advance, self._replicas))
         ranked = sorted(self._replicas, key=lambda replica: replica.cost)
         better = ranked[: len(ranked) // 2]
-        self._replicas = better + [each.branch(seed=next(self._seeds)) for each in better]
+        self._replicas = better + [replica.branch(seed=next(self._seeds)) for replica in better]

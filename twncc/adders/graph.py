@@ -123,7 +123,7 @@ class AdderGraph:
     def intervals(self, input_intervals: Sequence[Interval]) -> list[Interval]:
         """The exact range of each node when the inputs range independently."""
         coefficients = self._coefficients()
-        bounds = [(each.low, each.high) for each in input_intervals]
+        bounds = [(interval.low, interval.high) for interval in input_intervals]
         largest = max(abs(bound) for pair in bounds for bound in pair)
         fits = largest * int(np.abs(coefficients.data).sum(dtype=float) + 1) < 1 << 62
         ends = np.array(bounds, np.int64 if fits else object)[coefficients.indices]
@@ -222,7 +222,7 @@ class AdderGraph:
 
 def _may_overflow(first: Any, second: Any) -> bool:
     """Whether the product of two sparse arrays, the first with rows of three, can be inexact."""
-    largest = [float(np.abs(each.data).max(initial=0)) for each in (first, second)]
+    largest = [float(np.abs(factors.data).max(initial=0)) for factors in (first, second)]
     if 3 * largest[0] * largest[1] < 1 << _COEFFICIENT_BITS:
         return False
     bounds = abs(first).astype(float) @ abs(second).astype(float)

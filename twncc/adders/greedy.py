@@ -60,7 +60,7 @@ def share_pairs(
     blocks = len(table) // (_BLOCK_TERMS * columns) + 1
     progress(0, blocks)
     for block in range(blocks):
-        start, stop = (rows * each // blocks for each in (block, block + 1))
+        start, stop = (rows * edge // blocks for edge in (block, block + 1))
         tally.settled[outputs] = circuit.nodes["count"][outputs, TERMS]
         _link_all(circuit, table[slice(*np.searchsorted(digits.rows, [start, stop]))])
         tally.bounds[start:stop] = uses[start:stop]

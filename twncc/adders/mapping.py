@@ -83,7 +83,7 @@ class _Builder:
         if len(left) == 2 and self.pairs_left:
             self.pairs_left -= 1
             groups, left = [*groups, left], []
-        waiting = [each._replace(node=self.delay(each.node, 1)) for each in left]
+        waiting = [waiter._replace(node=self.delay(waiter.node, 1)) for waiter in left]
         return [*map(self._add, groups), *waiting]
 
     def output(self, value: _Value) -> int:
@@ -93,15 +93,17 @@ class _Builder:
             return self._append([(node, unit * value.sign)])
         if unit > 1:
             if (node, unit) not in self.shifted:
-                row = [(each, factor * unit) for each, factor in self.rows[node - self.inputs]]
+                row = [
+                    (operand, factor * unit) for operand, factor in self.rows[node - self.inputs]
+                ]
                 self.shifted[node, unit] = self._append(row)
             node = self.shifted[node, unit]
         return node if value.sign > 0 else self._append([(node, -1)])
 
     def _add(self, group: list[_Value]) -> _Value:
-        unit = min(each.unit for each in group)
-        node = self._append([(each.node, each.sign * each.unit // unit) for each in group])
-        return _Value(sum(each.size for each in group), unit, node, 1)
+        unit = min(term.unit for term in group)
+        node = self._append([(term.node, term.sign * term.unit // unit) for term in group])
+        return _Value(sum(term.size for term in group), unit, node, 1)
 
     def _append(self, row: Row) -> int:
         self.rows.append(row)

@@ -67,7 +67,9 @@ class _Polarities:
         for _ in range(_ATTEMPTS):
             self.held = dict.fromkeys(range(self.graph.inputs), 1)
             dead_ends: set[tuple[int, int]] = set()
-            stuck = {each for each in order if self.hold_path(*wanted[each], dead_ends) is None}
+            stuck = {
+                output for output in order if self.hold_path(*wanted[output], dead_ends) is None
+            }
             attempts.append((sorted(stuck), self.held))
             if stuck == set(order[: len(stuck)]):
                 break
@@ -119,10 +121,10 @@ class _Polarities:
         """The rows, once each node that no path holds adds an operand of least shift."""
         for node in range(self.graph.inputs, len(self.graph.levels)):
             if node not in self.held:
-                factors = [factor * self.held[each] for each, factor in self.rows[node]]
+                factors = [factor * self.held[operand] for operand, factor in self.rows[node]]
                 self.held[node] = 1 if min(map(abs, factors)) in factors else -1
         rows = (
-            [(each, factor * self.held[each] * self.held[node]) for each, factor in row]
+            [(operand, factor * self.held[operand] * self.held[node]) for operand, factor in row]
             for node, row in enumerate(self.rows[self.graph.inputs :], self.graph.inputs)
         )
         # Added operands come first, so that a row reads `a - b`.
@@ -137,7 +139,7 @@ class _Polarities:
                 holder = self._append(list(self.rows[node]), polarity)
             if step != replacement:
                 row, sign = self.rows[holder], step_polarity * polarity
-                index = [(each, _sign(factor)) for each, factor in row].index((step, sign))
+                index = [(operand, _sign(factor)) for operand, factor in row].index((step, sign))
                 row[index] = (replacement, row[index][1])
             step, replacement, step_polarity = node, holder, polarity
         return replacement

@@ -46,7 +46,7 @@ def run_demo(output: PathLike = "demo", *, progress: Progress = silent) -> Demo:
     refuse_overwrite(folder, force=True)
     recover(folder)
     # The packaged network is the default run's, so it tells which files training will write.
-    names = [each.name for each in (files("twncc.data") / "mnist").iterdir()]
+    names = [file.name for file in (files("twncc.data") / "mnist").iterdir()]
     # A design holds a copy of its network, which may be the only one.
     names += [f"rtl/network/{name}" for name in names]
     _refuse_others(folder, names if _recorded(folder) else [*names, "conv1.ops.csv", "rtl"])

@@ -75,5 +75,5 @@ def write_report(
         draft.write_text(page, encoding="utf-8", errors="replace", newline="\n")
     if found is None:
         return Report(path, None, 0, {})
-    saturation = {each.name: each.saturation for each in found.values if each.kind == "affine"}
+    saturation = {tally.name: tally.saturation for tally in found.values if tally.kind == "affine"}
     return Report(path, found.data, found.frames, saturation)

@@ -203,7 +203,7 @@ def _keep_waves(job: Path, folder: Path) -> bool:
 def _patterns(pauses: str | Sequence[str], design: Design) -> Sequence[str]:
     known = patterns_of(design)
     listed = [pauses] if isinstance(pauses, str) else pauses
-    names = [name.strip() for each in listed for name in each.split(",")]
+    names = [name.strip() for entry in listed for name in entry.split(",")]
     for name in names or [""]:
         if name not in (*known, "all"):
             problem = "is unknown"

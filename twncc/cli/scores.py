@@ -20,8 +20,8 @@ def quantity(value: float | None) -> str:
 
 def headline(scores: "Scores") -> str | None:
     if scores.accuracy is not None:
-        frames = sum(each.frames for each in scores.classes)
-        right = sum(each.right for each in scores.classes)
+        frames = sum(score.frames for score in scores.classes)
+        right = sum(score.right for score in scores.classes)
         overlap = "" if scores.mean_iou is None else f" positions; mean IoU: {scores.mean_iou:.2%}"
         return f"Accuracy: {scores.accuracy:.2%} ({right:,} of {frames:,}{overlap})"
     if scores.rmse is not None:
@@ -52,15 +52,15 @@ def score_table(scores: "Scores") -> str | None:
     header = ["class", "frames" if scores.mean_iou is None else "positions", "recall", "precision"]
     rows: list[list[object]] = [
         [
-            each.name,
-            each.frames,
-            formatted(each.recall, ".1%"),
-            formatted(each.precision, ".1%"),
+            score.name,
+            score.frames,
+            formatted(score.recall, ".1%"),
+            formatted(score.precision, ".1%"),
         ]
-        for each in scores.classes
+        for score in scores.classes
     ]
     if not 0 < len(scores.confusion) <= _CONFUSION_CLASSES:
         return table(header, rows)
-    header += ["|", *(each.name for each in scores.classes)]
+    header += ["|", *(score.name for score in scores.classes)]
     rows = [[*row, "|", *counts] for row, counts in zip(rows, scores.confusion, strict=True)]
     return f"{table(header, rows)}\nOn the right is the confusion matrix, a column per answer."

@@ -5,7 +5,9 @@ import re
 
 def printable(text: str) -> str:
     """`text` on one line, with each control character written as Python would escape it."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return "".join(
+        character if character.isprintable() else repr(character)[1:-1] for character in text
+    )
 
 
 def printable_message(text: str) -> str:

@@ -135,7 +135,7 @@ def _are_names(labels: Array, spec: DataSpec) -> bool:
 def number_names(labels: Array) -> Array:
     """Numbers as the names of classes, alike whether they were stored as 1 or as 1.0."""
     values, index = np.unique(labels.astype(np.float64), return_inverse=True)
-    names: Array = np.array([repr(each + 0.0).removesuffix(".0") for each in values.tolist()])[
+    names: Array = np.array([repr(value + 0.0).removesuffix(".0") for value in values.tolist()])[
         index
     ]
     return names

@@ -59,7 +59,8 @@ class Scores:
 def class_scores(answers: Ints, labels: Ints, *, count: int, names: tuple[str, ...]) -> Scores:
     hits = answers == labels
     tallies = (
-        np.bincount(each, minlength=count).tolist() for each in (labels, answers, labels[hits])
+        np.bincount(numbers, minlength=count).tolist()
+        for numbers in (labels, answers, labels[hits])
     )
     classes = tuple(
         ClassScore(
@@ -101,10 +102,10 @@ def target_scores(
     """The arrays have a column for each target."""
     guesses = [answers, targets.mean(axis=0)] + ([] if inputs is None else [inputs])
     squares = np.array([np.mean((guess - targets) ** 2, axis=0) for guess in guesses])
-    each = tuple(
+    by_target = tuple(
         TargetScore(names[n] if len(names) == targets.shape[1] else str(n), *errors)
         for n, errors in enumerate(np.sqrt(squares).T.tolist())
     )
     rmse, baseline, *others = np.sqrt(squares.mean(axis=1)).tolist()
     unchanged = others[0] if others else None
-    return Scores(rmse=rmse, baseline_rmse=baseline, targets=each, input_rmse=unchanged)
+    return Scores(rmse=rmse, baseline_rmse=baseline, targets=by_target, input_rmse=unchanged)

@@ -184,7 +184,7 @@ def check_fit(frames: tuple[int, ...], shape: tuple[int, ...], *, source: str) -
     and flat frames fit an input with one channel. Nothing is ever transposed.
     """
     stored = frames[1:]
-    found, wanted = ([size for size in each if size > 1] for each in (stored, shape))
+    found, wanted = ([size for size in sizes if size > 1] for sizes in (stored, shape))
     flat = len(shape) == 1 or (len(found) == 1 and shape[-1] == 1)
     if found == wanted or (flat and prod(stored) == prod(shape)):
         return

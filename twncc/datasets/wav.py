@@ -32,7 +32,7 @@ class _WavReader:
         """With `picks`, `spec.columns` are numbers of channels, and not a table's columns."""
         self.rate, self._rate_of = spec.sample_rate, "the network was trained"
         self._channels, self._values = channels, 0
-        names = [name for each in spec.columns for name in each.split(",") if picks]
+        names = [name for column in spec.columns for name in column.split(",") if picks]
         self._picked = [int(name) - 1 for name in names if name.isdecimal()]
 
     def inputs(self, paths: list[Path]) -> list[Array]:

@@ -246,7 +246,7 @@ def c_string(text: str) -> str:
 
 def _reals(value: float | tuple[float, ...]) -> list[str]:
     """Hexadecimal literals, the only ones that C must convert exactly."""
-    return [float(each).hex() for each in np.atleast_1d(value)]
+    return [float(number).hex() for number in np.atleast_1d(value)]
 
 
 def _integer_type(interval: Interval) -> str:

@@ -86,8 +86,8 @@ def _time_axis(layer: Layer, tensor: Tensor) -> Axis:
 def _fill(layer: Layer, axis: Axis, ranges: Ranges) -> tuple[int, ...]:
     """Padding, or else any value in range, on which no layer can overflow."""
     if not axis.before:
-        return tuple(min(max(0, each.low), each.high) for each in ranges)
-    return tuple(each.low if isinstance(layer, MaxPool) else 0 for each in ranges)
+        return tuple(min(max(0, interval.low), interval.high) for interval in ranges)
+    return tuple(interval.low if isinstance(layer, MaxPool) else 0 for interval in ranges)
 
 
 def _on_a_frame(layer: Layer, axis: Axis, tensors: Sequence[Tensor]) -> tuple[Layer, list[Tensor]]:

@@ -73,14 +73,14 @@ class GraphBuilder:
         self, name: str, x: SourceValue, *constants: ArrayLike
     ) -> tuple[SourceValue, list[Reals | float]]:
         """`constants`, which broadcast against the source's tensor, for each of the channels."""
-        arrays = [np.asarray(each, float) for each in constants]
-        if not all(np.isfinite(each).all() for each in arrays):
+        arrays = [np.asarray(constant, float) for constant in constants]
+        if not all(np.isfinite(array).all() for array in arrays):
             raise TwnccError("it holds NaN or infinity")
-        if np.broadcast_shapes((1, *x.shape), *(each.shape for each in arrays))[1:] != x.shape:
+        if np.broadcast_shapes((1, *x.shape), *(array.shape for array in arrays))[1:] != x.shape:
             raise TwnccError("a constant of its own enlarges its input")
         if not any(map(np.ptp, arrays)):
-            return x, [float(each.flat[0]) for each in arrays]
-        full = np.concatenate([np.broadcast_to(each, (1, *x.shape)) for each in arrays])
+            return x, [float(array.flat[0]) for array in arrays]
+        full = np.concatenate([np.broadcast_to(array, (1, *x.shape)) for array in arrays])
         varying = [axis for axis in range(len(x.shape)) if np.ptp(full, axis + 1).any()]
         x.settle(channels_first=varying == [0])
         placed = x.to_graph(full).reshape(len(arrays), -1, x.layout.shape[-1])

@@ -61,25 +61,25 @@ def _model(entry: Entry) -> Iterator[str]:
             stack.insert(0, {"class_name": "InputLayer", "config": settings})
         return
     uses = defaultdict(list)
-    for each in stack:
-        for link in links(each["inbound_nodes"]):
+    for inner in stack:
+        for link in links(inner["inbound_nodes"]):
             uses[link[0]].append(link)
     ends = [*links(config["output_layers"])]
-    for each in stack:
-        if each["class_name"] in MODELS:
+    for inner in stack:
+        if inner["class_name"] in MODELS:
             # Keras 2 counts an inner model's making as its first call. Keras 3 does so only for
             # a functional model that is an output.
-            own = uses[each["name"]], [link for link in ends if link[0] == each["name"]]
+            own = uses[inner["name"]], [link for link in ends if link[0] == inner["name"]]
             first = min(link[1] for group in own for link in group)
-            for group, start in zip(own, (0, each["class_name"] != "Sequential"), strict=True):
+            for group, start in zip(own, (0, inner["class_name"] != "Sequential"), strict=True):
                 for link in group:
                     link[1] += start - first
             yield "an inner model"
     everything = [*links(config["input_layers"]), *ends, *(x for v in uses.values() for x in v)]
     for link in everything:
         link[0] = _renamed(link[0])
-    for each in stack:
-        each["name"] = _renamed(each["name"])
+    for inner in stack:
+        inner["name"] = _renamed(inner["name"])
 
 
 def _layer(entry: Entry) -> Iterator[str]:
@@ -142,13 +142,16 @@ def _operands(node: list[Any]) -> dict[str, Any]:
         parts = spec["items"] if isinstance(spec, dict) else spec
         operands.append(
             [
-                {"class_name": "__slice__", "config": each}
-                if isinstance(each, dict) and "step" in each
-                else each
-                for each in parts
+                {"class_name": "__slice__", "config": part}
+                if isinstance(part, dict) and "step" in part
+                else part
+                for part in parts
             ]
         )
-    return {"args": [_tensor(each) if is_link(each) else each for each in operands], "kwargs": {}}
+    return {
+        "args": [_tensor(operand) if is_link(operand) else operand for operand in operands],
+        "kwargs": {},
+    }
 
 
 def _tensor(link: list[Any]) -> dict[str, Any]:

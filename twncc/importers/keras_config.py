@@ -75,7 +75,7 @@ def custom_objects() -> dict[str, Any]:
     """What a screened configuration names that is not Keras's own, for one loading."""
     counter = type(CountedZeros.__name__, (CountedZeros,), {})
     own: list[Any] = [counter, keras_2_hard_sigmoid, Refused, *qkeras_layers.STAND_INS]
-    return {each.__name__: each for each in own}
+    return {kind.__name__: kind for kind in own}
 
 
 def screen(top: Entry, refusals: Refusals) -> Entry:
@@ -150,7 +150,7 @@ def _layer(entry: Entry, allowed: tuple[Any, ...] = (*LAYERS, keras.layers.Input
             kind = keras.layers.Activation
         qkeras_layers.drop_unused(options)
         for key in [key for key in options if key.endswith("_quantizer")]:
-            own[key] = qkeras_quantizers.parse(each) if (each := options.pop(key)) else None
+            own[key] = qkeras_quantizers.parse(setting) if (setting := options.pop(key)) else None
     if activation is not None:
         own["activation"] = _activation(activation)
     if kind is keras.layers.TimeDistributed:

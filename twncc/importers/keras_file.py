@@ -57,7 +57,7 @@ def entries(entry: Entry) -> Iterator[Entry]:
 
 def is_link(value: Any) -> bool:
     """Whether `value` names a tensor, as `[layer, call, output, ...]`."""
-    return isinstance(value, list) and [type(each) for each in value[:2]] == [str, int]
+    return isinstance(value, list) and [type(item) for item in value[:2]] == [str, int]
 
 
 def links(value: Any) -> Iterator[list[Any]]:

@@ -54,7 +54,9 @@ class Call:
     def given(self, results: list[Any]) -> tuple[Any, dict[str, Any]]:
         """The arguments and options, with `results` in them."""
         arguments, options = keras.tree.map_structure(
-            lambda each: results[each.number] if isinstance(each, CallResult) else each,
+            lambda argument: (
+                results[argument.number] if isinstance(argument, CallResult) else argument
+            ),
             (self.arguments, self.options),
         )
         return arguments, options
@@ -136,10 +138,12 @@ def _append(graph: Any, inputs: list[CallResult], calls: list[Call]) -> list[Cal
     read = {*map(id, graph.outputs), *(id(x) for node in nodes for x in node.input_tensors)}
     for depth in sorted(graph._nodes_by_depth, reverse=True):
         for node in graph._nodes_by_depth[depth]:
-            if node.is_input or all(id(each) in known for each in node.outputs):
+            if node.is_input or all(id(output) in known for output in node.outputs):
                 continue
             arguments, options = keras.tree.map_structure(
-                lambda each: known[id(each)] if isinstance(each, keras.KerasTensor) else each,
+                lambda argument: (
+                    known[id(argument)] if isinstance(argument, keras.KerasTensor) else argument
+                ),
                 (node.arguments.args, node.arguments.kwargs),
             )
             if _is_plain(node.operation) and not options.get("training"):
@@ -153,7 +157,7 @@ def _append(graph: Any, inputs: list[CallResult], calls: list[Call]) -> list[Cal
                 limits.check(len(calls), limits.LAYERS, what="the number of layers")
                 results = [CallResult(len(calls) - 1)] * len(node.outputs)
             known.update(zip(map(id, node.outputs), results, strict=True))
-    return [known[id(each)] for each in graph.outputs]
+    return [known[id(output)] for output in graph.outputs]
 
 
 def _split(node: Any, x: CallResult, calls: list[Call], read: set[int]) -> list[CallResult]:

@@ -76,7 +76,7 @@ def convert(
     if type(layer) in operations.OPERATIONS:
         return _operation(layer, [*arguments, *options.values()], builder)
     x, *others = (
-        each for each in (*arguments, *options.values()) if each not in (None, False, True)
+        given for given in (*arguments, *options.values()) if given not in (None, False, True)
     )
     if type(layer) in keras_recurrent.CELLS:
         return keras_recurrent.convert(layer, [x, *others], builder)
@@ -201,7 +201,7 @@ def _pool(
 
 
 def _tensors(parts: Sequence[Any]) -> Sequence[SourceValue]:
-    if not all(isinstance(each, SourceValue) for each in parts):
+    if not all(isinstance(part, SourceValue) for part in parts):
         raise TwnccError("it joins the frames with a constant")
     return parts
 
@@ -226,7 +226,7 @@ def _operation(operation: Any, operands: Sequence[Any], builder: GraphBuilder) -
     if kind is operations.CONCATENATION:
         parts = _tensors(operands[0])
         return builder.concat(name, parts, parts[0].frame_axis(operation.axis))
-    x, *more = (each for each in operands if isinstance(each, SourceValue))
+    x, *more = (operand for operand in operands if isinstance(operand, SourceValue))
     if kind is operations.INDEXING:
         return builder.crop(name, x, _index(operands[1], x))
     if kind in keras_growing.OPERATIONS:

@@ -117,8 +117,8 @@ def _sort_weights(top: Entry, file: Unpacked) -> None:
                 )
         for group, names in orders:
             group.attrs["weight_names"] = [name.encode() for name in names]
-    for each in frozen:
-        each["config"]["trainable"] = True
+    for inner in frozen:
+        inner["config"]["trainable"] = True
 
 
 def _frozen(top: Entry) -> list[Entry]:
@@ -129,7 +129,7 @@ def _place(weight: str, layer: Entry) -> tuple[int, ...]:
     """Where a weight such as "block/dense/kernel:0" comes if all are trainable; () if unknown."""
     *scopes, name = weight.partition(":")[0].split("/")
     rank = _VARIABLES.index(name) if name in _VARIABLES else len(_VARIABLES)
-    owners = [each["config"]["name"] for each in entries(layer)]
+    owners = [entry["config"]["name"] for entry in entries(layer)]
     for start in range(len(scopes)):
         if owners.count(owner := "__".join(scopes[start:])) == 1:
             return name in _STATISTICS, owners.index(owner), rank

@@ -71,18 +71,20 @@ class OnnxFile:
 def load_onnx(path: Path, size: FrameSize, refusals: Refusals) -> OnnxFile:
     model = onnx.load_model_from_string(path.read_bytes())
     graph = model.graph
-    versions = [each.version for each in model.opset_import if each.domain in ("", "ai.onnx")]
+    versions = [opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx")]
     if not (versions and graph.node):
         raise TwnccError("it holds no ONNX graph")
     limits.check(len(graph.node), 16 * limits.LAYERS, what="the number of nodes")
-    inline = [each.t for node in graph.node for each in node.attribute if each.HasField("t")]
+    inline = [
+        setting.t for node in graph.node for setting in node.attribute if setting.HasField("t")
+    ]
     tensors = [*graph.initializer, *inline]
     values = sum(abs(prod(tensor.dims)) for tensor in tensors)
     limits.check(values, 2 * limits.NETWORK_WEIGHTS, what="the number of values in its constants")
     for tensor in filter(external_data_helper.uses_external_data, tensors):
         _load_external(tensor, path)
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    inputs = [each for each in graph.input if each.name not in constants]
+    inputs = [input for input in graph.input if input.name not in constants]
     refusals.note_ends(len(inputs), len(graph.output))
     refusals.check()
     outputs = tuple(_output(graph, end.name) for end in graph.output)

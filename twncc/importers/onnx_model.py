@@ -185,9 +185,9 @@ def _partner(node: OnnxNode, readers: Sequence[OnnxNode]) -> OnnxNode | None:
 
 
 def _values(given: Sequence[SourceValue | QuantizedValue]) -> list[SourceValue]:
-    if any(isinstance(each, QuantizedValue) for each in given):
+    if any(isinstance(x, QuantizedValue) for x in given):
         raise onnx_quantizers.integers_error()
-    return [each for each in given if isinstance(each, SourceValue)]
+    return [x for x in given if isinstance(x, SourceValue)]
 
 
 def _convert(
@@ -268,7 +268,7 @@ def _scale(node: OnnxNode, x: SourceValue, builder: GraphBuilder) -> SourceValue
         if node.attributes.get("training_mode"):
             raise TwnccError("it was exported in training mode; export it after model.eval()")
         column = (-1, *[1] * (len(x.shape) - 1))
-        gamma, beta, mean, variance = (each.reshape(column) for each in _constants(node))
+        gamma, beta, mean, variance = (constant.reshape(column) for constant in _constants(node))
         epsilon = node.attributes.get("epsilon", 1e-5)
         folded = batch_norm(
             name, mean=mean, variance=variance, epsilon=epsilon, gamma=gamma, beta=beta

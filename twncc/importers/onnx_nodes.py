@@ -177,7 +177,9 @@ class _Reader:
         place = _TARGET_SHAPES.get(kind, len(operands))
         if output in varying and place < len(operands) and proto.input[place]:
             operands[place] = _for_our_batch(values[proto.input[place]], self._file)
-        attributes = {each.name: helper.get_attribute_value(each) for each in proto.attribute}
+        attributes = {
+            setting.name: helper.get_attribute_value(setting) for setting in proto.attribute
+        }
         operation = _prepare(proto, attributes, operands, opset=self._file.opset)
         result = values[output] = _attempt(operation, operands)
         self.total += result.size
@@ -280,21 +282,31 @@ def quantizer_settings(kind: str, attributes: dict[str, Any]) -> tuple[bool, boo
 
 def _session(proto: onnx.NodeProto, operands: Sequence[Array | None], opset: int) -> Operation:
     """A model of this one node. Its result's size is checked before it first runs."""
-    if any(each.HasField("sparse_tensor") for each in proto.attribute):
+    if any(setting.HasField("sparse_tensor") for setting in proto.attribute):
         raise TwnccError("sparse constants are not supported")
-    names = ["" if each is None else f"x{index}" for index, each in enumerate(operands)]
+    names = ["" if operand is None else f"x{index}" for index, operand in enumerate(operands)]
     node = helper.make_node(proto.op_type, names, ["y"])
-    node.attribute.extend(each for each in proto.attribute if each.name not in _FLOAT8_ATTRIBUTES)
-    given = {name: each for name, each in zip(names, operands, strict=True) if each is not None}
-    types = {
-        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(each.dtype), each.shape)
-        for name, each in given.items()
+    node.attribute.extend(
+        setting for setting in proto.attribute if setting.name not in _FLOAT8_ATTRIBUTES
+    )
+    given = {
+        name: operand for name, operand in zip(names, operands, strict=True) if operand is not None
     }
-    small = {name: numpy_helper.from_array(each) for name, each in given.items() if each.size <= 16}
+    types = {
+        name: helper.make_tensor_type_proto(
+            helper.np_dtype_to_tensor_dtype(operand.dtype), operand.shape
+        )
+        for name, operand in given.items()
+    }
+    small = {
+        name: numpy_helper.from_array(operand)
+        for name, operand in given.items()
+        if operand.size <= 16
+    }
     imports = [helper.make_opsetid("", opset)]
     schema = onnx.defs.get_schema(proto.op_type, opset)
     inferred = onnx.shape_inference.infer_node_outputs(schema, node, types, small, None, imports)
-    _check_size([each.dim_value for each in inferred["y"].tensor_type.shape.dim])
+    _check_size([size.dim_value for size in inferred["y"].tensor_type.shape.dim])
     inputs = [helper.make_value_info(name, kind) for name, kind in types.items()]
     graph = helper.make_graph([node], "node", inputs, [helper.make_empty_tensor_value_info("y")])
     model = helper.make_model_gen_version(graph, opset_imports=imports)
@@ -302,7 +314,7 @@ def _session(proto: onnx.NodeProto, operands: Sequence[Array | None], opset: int
     session = _open(model)
 
     def run(operands: Sequence[Array | None]) -> Array:
-        feed = {name: each for name, each in zip(names, operands, strict=True) if name}
+        feed = {name: operand for name, operand in zip(names, operands, strict=True) if name}
         return np.asarray(session.run(None, feed)[0])
 
     return run

@@ -16,7 +16,7 @@ _WIDEST = 32
 
 def qonnx_quantizer(node: OnnxNode, x: SourceValue, builder: GraphBuilder) -> SourceValue:
     name, (signed, _, mode) = node.name, quantizer_settings(node.kind, node.attributes)
-    constants = [np.asarray(each, float) for each in node.operands[1:]]
+    constants = [np.asarray(operand, float) for operand in node.operands[1:]]
     if not (constants[0] > 0).all():
         raise TwnccError("it needs a scale above zero")
     if node.kind == "Trunc":

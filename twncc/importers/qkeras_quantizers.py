@@ -90,7 +90,7 @@ def _parse_call(text: str) -> tuple[str, Sequence[Any], Settings]:
             case ast.Name(kind):
                 return kind, [], {}
             case ast.Call(ast.Name(kind), values, keywords):
-                named = {str(each.arg): ast.literal_eval(each.value) for each in keywords}
+                named = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords}
                 return kind, list(map(ast.literal_eval, values)), named
     except (SyntaxError, ValueError):
         pass

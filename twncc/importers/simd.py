@@ -43,8 +43,8 @@ def read_simd(path: Path, size: FrameSize) -> SourceModel:
 
 
 def _source(arrays: dict[str, Array], size: FrameSize, *, name: str) -> SourceModel:
-    pairs = _pairs({key: each for key, each in arrays.items() if each.dtype.kind not in "SU"})
-    kinds = _kinds([each for each in arrays.values() if each.dtype.kind in "SU"], len(pairs))
+    pairs = _pairs({key: array for key, array in arrays.items() if array.dtype.kind not in "SU"})
+    kinds = _kinds([array for array in arrays.values() if array.dtype.kind in "SU"], len(pairs))
     (shape,) = size.fixed([pairs[0][0].shape[:1]])
     builder = GraphBuilder(name, [("x", shape)])
     (x,) = builder.inputs
@@ -107,7 +107,7 @@ def _kinds(texts: list[Array], layers: int) -> list[str]:
         )
     if len(texts) > 1 or texts[0].size != layers:
         raise TwnccError(f"it needs one array of activation names, with {layers}: one per layer")
-    kinds = [each.decode("latin-1") if isinstance(each, bytes) else each for each in texts[0].flat]
+    kinds = [text.decode("latin-1") if isinstance(text, bytes) else text for text in texts[0].flat]
     for number, kind in enumerate(map(str, kinds), start=1):
         if kind not in _ACTIVATIONS:
             raise TwnccError(

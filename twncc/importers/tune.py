@@ -105,7 +105,7 @@ class _Model:
     def _add(
         self, layer: Layer, inputs: Sequence[_TunedTensor], _: Sequence[Tensor]
     ) -> _TunedTensor:
-        exact = layer.real(*(each.exact for each in inputs))
+        exact = layer.real(*(input.exact for input in inputs))
 
         def through(twin: Any, *flows: _TunedTensor) -> _TunedTensor:
             return _TunedTensor(

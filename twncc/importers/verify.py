@@ -39,7 +39,7 @@ def verify(source: SourceModel, frames: Reals) -> None:
     for step in outline.steps:
         steps[step.value.layer].append(step)
     # A layer in half precision is as coarse as that, whatever type it hands on.
-    coarsest = max(_resolution(each) for each in (*fed, *finals, *traced.values()))
+    coarsest = max(_resolution(array) for array in (*fed, *finals, *traced.values()))
 
     def hold(
         place: str, value: SourceValue, found: Reals, expected: Array, offset: float = 0

@@ -29,7 +29,7 @@ class CCode:
 def loop(index: str, count: int, *body: str) -> str:
     """A `for` loop around the statements `body`."""
     head = f"for (long {index} = 0; {index} < {count}; {index}++)"
-    lines = indent("\n".join(dedent(each).strip() for each in body if each), "    ")
+    lines = indent("\n".join(dedent(part).strip() for part in body if part), "    ")
     return f"{head} {{\n{lines}\n}}" if "\n" in lines else f"{head}\n{lines}"
 
 

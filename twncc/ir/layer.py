@@ -121,7 +121,7 @@ class Derived(Layer):
         return self.lower(*tensors).integer(arrays, tensors)
 
     def real(self, x: Reals, *others: Reals) -> Reals:
-        return self.lower(*(Tensor(each.shape[1:]) for each in (x, *others))).real(x, *others)
+        return self.lower(*(Tensor(input.shape[1:]) for input in (x, *others))).real(x, *others)
 
 
 class Saturating(Layer):

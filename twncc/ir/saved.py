@@ -16,7 +16,9 @@ def number_files(folder: Path) -> list[str]:
         layers = read_toml(folder / FILE_NAME).get("layer")
     except TwnccError:
         return []
-    tables = (each for each in layers if isinstance(each, dict)) if isinstance(layers, list) else ()
+    tables = (
+        (layer for layer in layers if isinstance(layer, dict)) if isinstance(layers, list) else ()
+    )
     keys = sorted({kind.file_key for kind in kinds().values() if kind.file_key})
     names = (table.get(key) for table in tables for key in keys)
     return [name for name in names if isinstance(name, str) and (folder / name).is_file()]

@@ -55,7 +55,7 @@ def _why_not(missing: str, layers: Wiring, earlier: Sequence[str]) -> str:
     if missing not in names:
         return f"its inputs name {missing!r}, which is no layer; {suggest(missing, earlier)}"
     reads = {
-        name: [each for each in inputs or names[:number][-1:] if each != INPUT]
+        name: [source for source in inputs or names[:number][-1:] if source != INPUT]
         for number, (name, inputs) in enumerate(layers)
     }
     try:

@@ -113,7 +113,7 @@ class Bridge(wiring.Component):
 
     def _answer(self, m: Module, tags: stream.Interface, framer: Framer) -> None:
         sink, beat = framer.i, Value.cast(self.answers.payload)
-        description = [Const(each, 8) for each in self._link.description.pack()]
+        description = [Const(byte, 8) for byte in self._link.description.pack()]
         outputs = [beat[start : start + 8] for start in range(0, len(beat), 8)]
         describing = Signal()
         answering = Signal()

@@ -160,7 +160,7 @@ def host_input(start: Leading, shape: tuple[int, ...]) -> tuple[Input, Pending, 
 def _input(shape: tuple[int, ...], format: Format, a: Reals, b: Reals) -> Input:
     """The input whose integers are `a*x + b`, rounded."""
     # Thirteen digits give back the mean that the user typed, which the division leaves a hair off.
-    mean = np.array([float(f"{each:.13g}") for each in 0.0 - b / a])
+    mean = np.array([float(f"{value:.13g}") for value in 0.0 - b / a])
     return Input(shape, format, _per_channel(mean), _per_channel(np.ldexp(a, -format.frac)))
 
 

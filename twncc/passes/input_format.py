@@ -39,7 +39,7 @@ def for_frames(
     if lossless and (found := _lossless(start, raw, least=bits)):
         return found
     fits = _WIDEST * len(start.a) <= limits.PORT_BITS
-    trial = frames[: max(_TRIAL_VALUES // sum(each.size for each in graph.tensors), 8)]
+    trial = frames[: max(_TRIAL_VALUES // sum(tensor.size for tensor in graph.tensors), 8)]
     expected: list[Reals] = []
     for width in range(bits, _WIDEST if widen and fits else bits):
         quantizer = Quantizer.of("", closest_format(x, bits=width), "even")

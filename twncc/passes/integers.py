@@ -61,7 +61,7 @@ class IntegerDraft(Draft):
 
     def ends(self, value: IntegerValue) -> Reals:
         """The least integer of each channel, then the greatest."""
-        return np.array([(each.low, each.high) for each in self.ranges[value.tensor]], float).T
+        return np.array([(word.low, word.high) for word in self.ranges[value.tensor]], float).T
 
     def reach(self, value: IntegerValue) -> Reals:
         """The largest magnitude that each channel of a linear `value` can have."""

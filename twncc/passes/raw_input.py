@@ -71,7 +71,7 @@ def _finest(values: Reals, bits: int, *, signed: bool) -> Format:
 def with_raw_input(network: Network, raw: Format) -> Network:
     """`network` for inputs in the format `raw`, with `mean` and `scale` as its first layer."""
     host = network.input
-    scale, mean = (np.broadcast_to(each, host.shape[-1]) for each in (host.scale, host.mean))
+    scale, mean = (np.broadcast_to(values, host.shape[-1]) for values in (host.scale, host.mean))
     input = replace(host, format=raw, mean=0.0, scale=1.0)
     same = Format(raw.bits, host.format.frac, raw.signed) == host.format
     if same and not mean.any() and (np.ldexp(scale, host.format.frac - raw.frac) == 1).all():

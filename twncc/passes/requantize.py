@@ -124,7 +124,7 @@ def _adding(offset: int, *, like: Stage) -> Stage:
 
 
 def _reached(draft: IntegerDraft, stage: Stage, tensor: int) -> Interval:
-    results = stage(np.array([(each.low, each.high) for each in draft.ranges[tensor]]).T)
+    results = stage(np.array([(word.low, word.high) for word in draft.ranges[tensor]]).T)
     return Interval(int(results.min()), int(results.max()))
 
 

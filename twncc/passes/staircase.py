@@ -58,8 +58,8 @@ class Staircase:
         self, pending: Pending, ranges: Ranges, quantizer: Quantizer, levels: Interval
     ) -> None:
         self.pending, self.quantizer, self.levels = pending, quantizer, levels
-        self.low = np.array([each.low for each in ranges], np.int64)
-        self.high = np.array([each.high for each in ranges], np.int64)
+        self.low = np.array([word.low for word in ranges], np.int64)
+        self.high = np.array([word.high for word in ranges], np.int64)
         self.slope: Reals = pending.step / quantizer.step
         self.intercept: Reals = pending.offset / quantizer.step + quantizer.zero
 

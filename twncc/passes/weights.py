@@ -142,7 +142,7 @@ def _inputs(layer: Weighted, x: Reals) -> Reals:
     count = min(_WINDOW_VALUES // (len(layer.weights) * layer.groups) + 1, int(np.prod(places)))
     chosen = np.random.default_rng(0).choice(np.prod(places), count, replace=False)
     taps = windows[np.unravel_index(chosen, places)].reshape(count, -1, x.shape[-1])
-    return np.stack([each.reshape(count, -1) for each in np.split(taps, layer.groups, axis=2)])
+    return np.stack([group.reshape(count, -1) for group in np.split(taps, layer.groups, axis=2)])
 
 
 def _with_feedback(weights: Reals, inputs: Reals, top: int) -> Reals:

@@ -111,7 +111,7 @@ def _places(dag: networkx.MultiDiGraph) -> Places:
 
 def _draw_wires(axes: Axes, dag: networkx.MultiDiGraph, places: Places) -> None:
     for sign, (_, style) in _WIRES.items():
-        wires = [(places[a], places[b]) for a, b, each in dag.edges(data="sign") if each == sign]
+        wires = [(places[a], places[b]) for a, b, own in dag.edges(data="sign") if own == sign]
         axes.add_collection(LineCollection(wires, linewidth=0.9, zorder=1, **style))
     for source, reader, shift in dag.edges(data="shift"):
         if shift:

@@ -85,7 +85,7 @@ def survey_as_simulated(
 
 
 def _affordable(network: Network, frames: int) -> int:
-    return min(frames, max(_MOST_VALUES // sum(each.size for each in network.tensors), 1))
+    return min(frames, max(_MOST_VALUES // sum(tensor.size for tensor in network.tensors), 1))
 
 
 def _batches(

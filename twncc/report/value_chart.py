@@ -51,8 +51,8 @@ class Chart:
 
 
 def value_chart(tallies: Sequence[Values]) -> Chart:
-    lowest = min(-each.format.frac for each in tallies)
-    rows = tuple(_row(each, lowest=lowest) for each in tallies)
+    lowest = min(-tally.format.frac for tally in tallies)
+    rows = tuple(_row(tally, lowest=lowest) for tally in tallies)
     columns = max(max([row.word.stop, *(bar.column + 1 for bar in row.bars)]) for row in rows)
     step = 2 * ceil(columns / _MOST_TICKS / 2)
     ticks = {column: lowest + column for column in range(-lowest % step, columns + 1, step)}
@@ -74,7 +74,7 @@ def _row(values: Values, *, lowest: int) -> ChartRow:
     )
     assert values.seen is not None
     holds, seen = (
-        (ldexp(each.low, -format.frac), ldexp(each.high, -format.frac))
-        for each in (format.interval, values.seen)
+        (ldexp(interval.low, -format.frac), ldexp(interval.high, -format.frac))
+        for interval in (format.interval, values.seen)
     )
     return ChartRow(values, holds, seen, range(start, start + bits), bars)

@@ -130,8 +130,8 @@ def _rectified(network: Network, number: int) -> bool:
         tensor = network.result_of(ahead.pop())
         readers = {n: network.layers[n] for n in network.readers[tensor]}
         if tensor in network.output_sources or not all(
-            isinstance(each, Relu | MaxPool) for each in readers.values()
+            isinstance(reader, Relu | MaxPool) for reader in readers.values()
         ):
             return False
-        ahead += [n for n, each in readers.items() if isinstance(each, MaxPool)]
+        ahead += [n for n, reader in readers.items() if isinstance(reader, MaxPool)]
     return True

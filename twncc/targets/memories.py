@@ -47,14 +47,14 @@ def tile(shapes: tuple[MemoryShape, ...], bits: int, depth: int, *, written: boo
         unit = min(shape.byte or shape.bits, shape.bits) if written else 1
         return Tiling(shape, ceil(banks * ceil(bits / unit) * unit / shape.bits), banks)
 
-    def weight(each: Tiling) -> float:
-        decoders = each.banks if written and each.banks > 1 else 0
-        shape = each.shape
-        unused = each.cells - each.banks * bits / shape.bits
+    def weight(tiling: Tiling) -> float:
+        decoders = tiling.banks if written and tiling.banks > 1 else 0
+        shape = tiling.shape
+        unused = tiling.cells - tiling.banks * bits / shape.bits
         return (
-            each.cells * shape.weight
+            tiling.cells * shape.weight
             - unused * shape.by_use
-            + ((each.banks - 1) * bits + decoders) / 2
+            + ((tiling.banks - 1) * bits + decoders) / 2
         )
 
     return min(map(tiling, shapes), key=weight)

@@ -22,7 +22,7 @@ def cached_build(inputs: Iterable[str | Path], build: Callable[[Path], None]) ->
     Runs that share the cache each build apart, and then replace whole files by equivalent
     ones. An entry that does not match its digests is built again.
     """
-    parts = [_digest(each) if isinstance(each, Path) else each for each in inputs]
+    parts = [_digest(input) if isinstance(input, Path) else input for input in inputs]
     name = f"simulations/{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]}"
     entry = shared_cache(name)
     with suppress(OSError):

@@ -39,7 +39,7 @@ def search_path() -> str:
 def find_program(name: str, *, install: str | None = None) -> str:
     """The path of a program. If it is missing, the error suggests the command `install`."""
     # YoWASP's builds of the FPGA tools, which pip installs, have a prefix.
-    paths = (shutil.which(each, path=search_path()) for each in (name, f"yowasp-{name}"))
+    paths = (shutil.which(program, path=search_path()) for program in (name, f"yowasp-{name}"))
     path = next(filter(None, paths), None)
     if path is None:
         install = install or f"conda install -c conda-forge {_PACKAGES.get(name, name)}"

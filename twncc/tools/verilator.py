@@ -223,7 +223,7 @@ def _compile(
         for level, names in groups.items():
             batches = _batches(work, names, jobs=jobs)
             included = header(level, uses=len(batches))
-            futures += [pool.submit(batch, each, level, included) for each in batches]
+            futures += [pool.submit(batch, sources, level, included) for sources in batches]
         for done, future in enumerate(as_completed(futures), 1):
             future.result()
             progress(_TASK, done, len(futures) + 1)

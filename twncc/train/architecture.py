@@ -194,9 +194,9 @@ def _title(source: ArchSource) -> str:
 def _as_toml(value: Any) -> Any:
     """`value` in the types that a file would give."""
     if isinstance(value, Mapping):
-        return {str(key): _as_toml(each) for key, each in value.items()}
+        return {str(key): _as_toml(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
-        return [_as_toml(each) for each in value]
+        return [_as_toml(item) for item in value]
     return value.item() if isinstance(value, np.generic) else value
 
 

@@ -99,7 +99,7 @@ def fit(
     for epoch in epochs:
         random = np.random.default_rng([seed, epoch])
         ordered = enumerate(batches(data, recipe, shape=shape, random=random), epoch * per_epoch)
-        for number, (x, y) in (each for each in ordered if each[0] in steps):
+        for number, (x, y) in (batch for batch in ordered if batch[0] in steps):
             before_step(number, total)
             if not np.isfinite(float(step(x, y))):
                 checkpoint.remove()

@@ -71,7 +71,7 @@ def train(
     if not fitted:
         raise refusals[0]
     if len(fitted) > 1:
-        fitted.sort(key=lambda each: _error(integer_scores(each.network, data)))
+        fitted.sort(key=lambda trained: _error(integer_scores(trained.network, data)))
     accuracy, rmse = fitted[0].trainer.float_scores(fitted[0].network, held_out)
     return replace(fitted[0], float_accuracy=accuracy, float_rmse=rmse)
 

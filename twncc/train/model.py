@@ -51,7 +51,7 @@ class Learner:
     def graph(self) -> Graph:
         """What `prepare` and then `model` compute, with the weights of now."""
         layers = self._outline.layers
-        learnt = (replace(each, **self._learnt.get(each.name, dict)()) for each in layers)
+        learnt = (replace(layer, **self._learnt.get(layer.name, dict)()) for layer in layers)
         return replace(self._outline, layers=tuple(learnt))
 
     def _apply(self, layer: Layer, inputs: Sequence[Any], _: object) -> Any:

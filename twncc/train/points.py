@@ -167,7 +167,9 @@ def _merit(point: SweepPoint) -> tuple[float, float]:
 
 def best_point(points: Sequence[SweepPoint], *, max_luts: int | None) -> SweepPoint | None:
     """The most accurate on the validation split of those that fit; of equals, the smallest."""
-    fitting = (each for each in points if each.fits and each.estimated_luts <= (max_luts or inf))
+    fitting = (
+        point for point in points if point.fits and point.estimated_luts <= (max_luts or inf)
+    )
     return max(fitting, key=_merit, default=None)
 
 

@@ -19,7 +19,9 @@ class Pruner:
     """
 
     def __init__(self, products: Mapping[str, Product]) -> None:
-        self.products = {name: each for name, each in products.items() if each.keep is not None}
+        self.products = {
+            name: product for name, product in products.items() if product.keep is not None
+        }
 
     def __call__(self, step: int, total: int) -> None:
         if step % _STEPS_BETWEEN_CUTS == 0 or step == total:

@@ -24,7 +24,7 @@ def _padding(value: Any) -> Any:
 def _count_or(word: str, *, lists: bool = False) -> PlainValidator:
     def check(value: Any) -> Any:
         counts = value if lists and isinstance(value, list) else [value]
-        if value != word and not all(type(each) is int and each >= 1 for each in counts):
+        if value != word and not all(type(count) is int and count >= 1 for count in counts):
             rule = f"'{word}' or a whole number from 1" + ", or a list with one per axis" * lists
             raise PydanticCustomError("count", rule)
         return value

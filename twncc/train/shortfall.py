@@ -45,7 +45,7 @@ def shortfall(
         assert data.targets is not None
         count = data.targets.shape[-1]
         names = data.target_names if len(data.target_names) == count else range(count)
-        values = (data.scored_rows(each).T for each in (floats, integers, data.targets))
+        values = (data.scored_rows(outputs).T for outputs in (floats, integers, data.targets))
         columns = zip(names, *values, strict=True)
         found = [_of_rmse(f"RMSE for target {n}", *rest, sigmas=sigmas) for n, *rest in columns]
     return max((loss for loss in found if loss.excess > 1), key=lambda x: x.excess, default=None)

@@ -87,12 +87,12 @@ class Twin(keras.layers.Layer):  # type: ignore[misc]
         raise TypeError(f"a {type(layer).__name__} has no twin in Keras")
 
     def compute_output_spec(self, *inputs: Any) -> Any:
-        output = self.layer.output(*(Tensor(tuple(each.shape[1:])) for each in inputs))
+        output = self.layer.output(*(Tensor(tuple(input.shape[1:])) for input in inputs))
         return keras.KerasTensor((None, *output.shape))
 
     def get_config(self) -> dict[str, Any]:
         """What tells this run's checkpoint from another's."""
-        settings = {each.name: getattr(self.layer, each.name) for each in fields(self.layer)}
+        settings = {field.name: getattr(self.layer, field.name) for field in fields(self.layer)}
         settings |= {"weights": None, "function": self.heights}
         return {key: np.asarray(value, object).tolist() for key, value in settings.items()}
 
@@ -204,5 +204,5 @@ def _curve(heights: Any, x: Any, *, reach: float) -> Any:
     """A function as straight lines, which gives it a gradient."""
     place = x * (_CURVE_POINTS / 2 / reach) + _CURVE_POINTS // 2
     index = ops.clip(ops.cast(place, "int32"), 0, _CURVE_POINTS - 1)
-    start, rise = (ops.take(_constant(each), index) for each in (heights, np.diff(heights)))
+    start, rise = (ops.take(_constant(column), index) for column in (heights, np.diff(heights)))
     return start + rise * (place - ops.cast(index, place.dtype))

@@ -125,7 +125,7 @@ class Expressions:
             return True
         if self._module.uses[id(value)] < 2:
             return False
-        plain = all(isinstance(each, Signal | Const | Slice) for each in operands_of(value))
+        plain = all(isinstance(operand, Signal | Const | Slice) for operand in operands_of(value))
         return not (plain and (shape.width == 1 or operator == "~"))
 
     def _add_wire(self, value: Any) -> None:
@@ -151,7 +151,7 @@ class Expressions:
             return self._concatenation(value, low, width)
         if isinstance(value, SwitchValue):
             cases = [
-                (patterns, self.bits(each, low, width)) for patterns, each in _live(value.cases)
+                (patterns, self.bits(choice, low, width)) for patterns, choice in _live(value.cases)
             ]
             return self._selection(value.test, cases, literal(0, width))
         if _is_truth_table(value):
@@ -203,8 +203,10 @@ class Expressions:
         if operator == "*" and signed:
             # Operands at their own widths let synthesis choose the smallest multiplier.
             factors = [
-                self._signed(each, width if isinstance(each, Const) else self._signed_width(each))
-                for each in (first, second)
+                self._signed(
+                    operand, width if isinstance(operand, Const) else self._signed_width(operand)
+                )
+                for operand in (first, second)
             ]
             return binary(factors[0], "*", factors[1])
         if operator in ("+", "-", "*", "&", "|", "^"):

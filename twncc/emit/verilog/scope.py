@@ -72,7 +72,7 @@ class Scope:
             clocking = (domain.clk, domain.rst)
             names |= {id(signal): signal.name for signal in clocking if signal is not None}
         for child in module.children:
-            interface = {key for each in child.walk() for key in each.interface()}
+            interface = {key for inner in child.walk() for key in inner.interface()}
             for key, direction in child.ports.items():
                 if key in interface or (direction == "output" and key not in names):
                     names[key] = f"{child.name}_{module.signals[key].name.replace('__', '_')}"

@@ -21,7 +21,7 @@ class Add(JoinLayer):
             self._refuse_shapes([tensor, *others], rule="the inputs of an add need one shape")
 
     def output(self, tensor: Tensor, *others: Tensor) -> Tensor:
-        return Tensor(tensor.shape, max(each.frac for each in (tensor, *others)))
+        return Tensor(tensor.shape, max(term.frac for term in (tensor, *others)))
 
     def ranges(self, ranges: Sequence[Ranges], tensors: Sequence[Tensor]) -> Ranges:
         channels = zip(*self._aligned_ranges(ranges, tensors), strict=True)

@@ -97,8 +97,8 @@ class Affine(Saturating):
 
     def ranges(self, ranges: Sequence[Ranges], tensors: Sequence[Tensor]) -> Ranges:
         multipliers, offsets, shift = self.terms(tensors[0].frac)
-        products = [each * m for each, m in zip(ranges[0], multipliers, strict=True)]
-        sums = [each + Interval(o, o) for each, o in zip(products, offsets, strict=True)]
+        products = [word * m for word, m in zip(ranges[0], multipliers, strict=True)]
+        sums = [product + Interval(o, o) for product, o in zip(products, offsets, strict=True)]
         constants = Interval(min(multipliers + offsets), max(multipliers + offsets))
         self._check_width(
             [constants, *products, *sums], advice="lower coefficient_frac or narrow its input"

@@ -23,11 +23,11 @@ class Concat(JoinLayer):
 
     def output(self, tensor: Tensor, *others: Tensor) -> Tensor:
         tensors = (tensor, *others)
-        shape = (*tensor.shape[:-1], sum(each.channels for each in tensors))
-        return Tensor(shape, max(each.frac for each in tensors))
+        shape = (*tensor.shape[:-1], sum(part.channels for part in tensors))
+        return Tensor(shape, max(part.frac for part in tensors))
 
     def ranges(self, ranges: Sequence[Ranges], tensors: Sequence[Tensor]) -> Ranges:
-        return tuple(each for words in self._aligned_ranges(ranges, tensors) for each in words)
+        return tuple(word for words in self._aligned_ranges(ranges, tensors) for word in words)
 
     def integer(self, arrays: Sequence[Ints], tensors: Sequence[Tensor]) -> Ints:
         return np.concatenate(self._aligned(arrays, tensors), axis=-1)

@@ -90,7 +90,7 @@ class Conv(Weighted):
     def ranges(self, ranges: Sequence[Ranges], tensors: Sequence[Tensor]) -> Ranges:
         words = ranges[0]
         if any(axis.padded for axis in self.axes(tensors[0])):
-            words = tuple(Interval.hull([each, Interval(0, 0)]) for each in words)
+            words = tuple(Interval.hull([word, Interval(0, 0)]) for word in words)
         return self._sums(words, groups=self.groups)
 
     def matrix(self) -> NDArray[Any]:

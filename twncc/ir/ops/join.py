@@ -26,8 +26,8 @@ class JoinLayer(Layer):
 
     def _aligned_ranges(self, ranges: Sequence[Ranges], tensors: Sequence[Tensor]) -> list[Ranges]:
         along = zip(ranges, self.shifts(tensors), strict=True)
-        aligned = [tuple(each * (1 << shift) for each in words) for words, shift in along]
-        self._check_joined([each for words in aligned for each in words])
+        aligned = [tuple(word * (1 << shift) for word in words) for words, shift in along]
+        self._check_joined([word for words in aligned for word in words])
         return aligned
 
     def _check_joined(self, ranges: Sequence[Interval]) -> None:
@@ -35,5 +35,5 @@ class JoinLayer(Layer):
 
     def _refuse_shapes(self, tensors: Sequence[Tensor], *, rule: str) -> None:
         along = zip(self.inputs, tensors, strict=True)
-        shapes = " and ".join(f"{name!r} has shape {list(each.shape)}" for name, each in along)
+        shapes = " and ".join(f"{name!r} has shape {list(input.shape)}" for name, input in along)
         raise TwnccError(f"{shapes}; {rule}")

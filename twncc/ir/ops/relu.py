@@ -18,7 +18,7 @@ class Relu(Layer):
     positionwise: ClassVar = True
 
     def ranges(self, ranges: Sequence[Ranges], tensors: Sequence[Tensor]) -> Ranges:
-        return tuple(Interval(max(each.low, 0), max(each.high, 0)) for each in ranges[0])
+        return tuple(Interval(max(word.low, 0), max(word.high, 0)) for word in ranges[0])
 
     def integer(self, arrays: Sequence[Ints], tensors: Sequence[Tensor]) -> Ints:
         return np.maximum(arrays[0], 0)

@@ -21,7 +21,7 @@ class SumPool(Pool):
         axes = self.axes(tensors[0])
         cells = prod(axis.most_cells for axis in axes)
         zero = [Interval(0, 0)] if any(axis.padded for axis in axes) else []
-        sums = tuple(Interval.hull([each, *zero]) * cells for each in ranges[0])
+        sums = tuple(Interval.hull([word, *zero]) * cells for word in ranges[0])
         self._check_width(sums, advice="narrow its input with an affine layer")
         return sums
 

@@ -73,8 +73,8 @@ class Table(Saturating):
         return Tensor(tensor.shape, self.format.frac)
 
     def ranges(self, ranges: Sequence[Ranges], tensors: Sequence[Tensor]) -> Ranges:
-        entries = {each: self._entries(each) for each in set(ranges[0])}
-        return tuple(entries[each] for each in ranges[0])
+        entries = {word: self._entries(word) for word in set(ranges[0])}
+        return tuple(entries[word] for word in ranges[0])
 
     def _entries(self, inputs: Interval) -> Interval:
         index = Interval(0, len(self.values) - 1).clip

@@ -121,7 +121,7 @@ def sum_ranges(weights: Ints, ranges: Sequence[Interval], *, groups: int = 1) ->
     taps = weights.reshape(-1, len(ranges) // groups, groups, weights.shape[1] // groups)
     added = np.maximum(taps, 0).sum(axis=0, dtype=kind).swapaxes(0, 1)
     subtracted = np.minimum(taps, 0).sum(axis=0, dtype=kind).swapaxes(0, 1)
-    low = np.array([each.low for each in ranges], kind).reshape(groups, 1, -1)
-    high = np.array([each.high for each in ranges], kind).reshape(groups, 1, -1)
+    low = np.array([word.low for word in ranges], kind).reshape(groups, 1, -1)
+    high = np.array([word.high for word in ranges], kind).reshape(groups, 1, -1)
     lows, highs = low @ added + high @ subtracted, high @ added + low @ subtracted
     return tuple(map(Interval, lows.ravel().tolist(), highs.ravel().tolist()))

@@ -35,8 +35,8 @@ def integer_operand(draft: IntegerDraft, layer: Layer, value: IntegerValue) -> I
         return value
     groups = groups_of(layer) if isinstance(layer, Weighted) else tensor.channels
 
-    def largest_in_group(each: Reals) -> Reals:
-        return np.repeat(each.reshape(groups, -1).max(axis=1), tensor.channels // groups)
+    def largest_in_group(values: Reals) -> Reals:
+        return np.repeat(values.reshape(groups, -1).max(axis=1), tensor.channels // groups)
 
     # A dead channel's offset would be a vast multiple of its own step.
     most = _OFFSET_ROOM * np.abs(draft.ends(value)).max(initial=1)
