@@ -123,7 +123,7 @@ def _layer_keys(table: dict[str, object], number: int) -> LayerKeys:
     with within(f"layer {name!r}" if isinstance(name, str) else f"layer {number}"):
         if kind is None:
             # Name a misspelt `kind` if there is one.
-            known = {key for kind in kinds().values() for key in kind.schema.model_fields}
+            known = {key for layer in kinds().values() for key in layer.schema.model_fields}
             read_keys(LayerKeys, {k: table[k] for k in table if k not in known})
         if not isinstance(kind, str) or kind not in kinds():
             advice = suggest(str(kind), kinds())
