@@ -166,6 +166,7 @@ class Pipelined(Block):
         raise NotImplementedError
 
 
+Blocks = tuple[Block, ...]
 B = TypeVar("B", bound=Block)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from twncc.blocks.block import Block, Inventory, inventory_of, resources_of
+from twncc.blocks.block import Blocks, Inventory, inventory_of, resources_of
 from twncc.blocks.join import Join, input_port
 from twncc.blocks.stream import Beat
 from twncc.blocks.tree_block import Tree, TreeBlock
@@ -17,8 +17,6 @@ from twncc.schedule.timeline import Timeline
 from twncc.schedule.timing import buffered, with_rings
 from twncc.targets.family import Family
 from twncc.targets.resources import Resources
-
-Blocks = tuple[Block, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from twncc.blocks.block import Blocks
 from twncc.blocks.modules.graph import Edge, Fork, Node, StreamGraph, Subgraph
 from twncc.ir.graph import Network
-from twncc.schedule.binding import Blocks, LayerPlan
+from twncc.schedule.binding import LayerPlan
 from twncc.schedule.context import Settings
 from twncc.schedule.operation_graph import OperationGraph
 from twncc.targets.devices import Device

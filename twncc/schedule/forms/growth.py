@@ -5,7 +5,7 @@ from math import gcd
 
 import numpy as np
 
-from twncc.blocks.block import Block
+from twncc.blocks.block import Blocks
 from twncc.blocks.interpolate import Interpolate
 from twncc.blocks.parts.taps import Taps
 from twncc.blocks.repeat import Repeat
@@ -18,8 +18,6 @@ from twncc.ir.ops.growth import Growth
 from twncc.ir.ops.upsample import Sampling, Upsample
 from twncc.schedule.breaks import with_breaks
 from twncc.schedule.context import Candidate, LayerContext, divisors, output_beat, regroup
-
-Blocks = tuple[Block, ...]
 
 
 def candidates(context: LayerContext) -> list[Candidate]:

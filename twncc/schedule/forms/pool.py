@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from math import gcd
 
-from twncc.blocks.block import Block
+from twncc.blocks.block import Block, Blocks
 from twncc.blocks.comparator_tree import ComparatorTree
 from twncc.blocks.endless import SlidingSum
 from twncc.blocks.replayer import Replayer
@@ -17,8 +17,6 @@ from twncc.ir.windows import Axis, Endless
 from twncc.schedule.breaks import with_breaks
 from twncc.schedule.context import Candidate, LayerContext, divisors, regroup
 from twncc.schedule.geometry import Geometry, Sweep, geometry
-
-Blocks = tuple[Block, ...]
 
 # A window of more beats than this is not held where a running result can do. It would be far
 # larger, and costing it would take time for each cell of a global pool.
