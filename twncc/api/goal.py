@@ -5,7 +5,7 @@ from math import inf
 
 from twncc import limits
 from twncc.blocks.ends.options import Ends
-from twncc.errors import TwnccError
+from twncc.errors import CheckFailed, TwnccError
 from twncc.ir.graph import Network
 from twncc.passes.streaming import streaming_form
 from twncc.progress import log
@@ -76,6 +76,11 @@ class Goal:
             raise TwnccError(
                 "--framing is for a network with one input: after a lost mark, several could not "
                 "tell which of their frames belong together"
+            )
+        if self.stream and network.comparison and network.comparison.drifts:
+            raise CheckFailed(
+                f"in a stream, {network.comparison.drift_in_words}, or delete import.json to "
+                "stream the network as it is"
             )
         if self.argmax:
             network = network.with_argmax()

@@ -141,16 +141,22 @@ def import_model(
     if search.may_tune and not force:
         refuse_stray_files(output, (layer.name for layer in raw_model.graph.layers))
     held_out = HeldOut(raw_model, samples, progress)
+    tried = []
     for candidate in search.candidates():
         # Only fine-tuning counts as training.
         kept = spec if candidate.fine_tuned else replace(spec, fingerprint=None)
         network = replace(candidate.fused.network, data=kept)
         network = network if raw is None else with_raw_input(network, raw)
-        comparison = held_out.compare(network, candidate)
-        if comparison.keeps_answers:
+        tried.append((network, comparison := held_out.compare(network, candidate)))
+        if comparison.keeps_answers and not comparison.drifts:
             break
     else:
-        _report_loss(comparison, precision, raw_input=raw_input)
+        # If no width suits a stream, the narrowest that suits frames is the best.
+        network, comparison = next((pair for pair in tried if pair[1].keeps_answers), tried[-1])
+        if not comparison.keeps_answers:
+            _report_loss(comparison, precision, raw_input=raw_input)
+    if comparison.drifts:
+        log.warning(f"--stream will be refused: {comparison.drift_in_words}")
     if source.exact and precision.weight_bits is None and raw is None:
         _check_exact(comparison)
     network = raw_model.with_argmax(network.compared(comparison))

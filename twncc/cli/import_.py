@@ -196,6 +196,8 @@ def _scores(result: "ImportResult") -> list[str]:
         f"{output.error:.2%} of its spread (rms) on {frames}"
         for number, (output, tensor) in enumerate(along)
     ] or [f"The outputs are off by {result.error:.2%} of their spread (rms) on {frames}"]
+    if result.stream_error is not None:
+        lines.append(f"As a stream, with frames laid end to end: off by {result.stream_error:.2%}")
     if result.classifier and not result.random_frames:
         lines.append(f"Same class as the source model on {result.agreement:.2%} of {frames}")
     if result.accuracy is not None:

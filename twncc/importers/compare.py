@@ -8,6 +8,7 @@ import numpy as np
 from twncc.datasets.bundle import bundled
 from twncc.errors import TwnccError
 from twncc.fixed import Reals
+from twncc.importers.endless import stream_error
 from twncc.importers.host import RawModel, network_outputs, representable
 from twncc.importers.input_range import own_range
 from twncc.importers.judge import ACCURACY_BOUND, ERROR_BOUND
@@ -52,6 +53,7 @@ class HeldOut:
         judge, outputs = panel.first, network.split_outputs(found)[0]
         compared = panel.compared(found)
         layers = _layers(model, candidate, sample(test, shape=network.input_shape))
+        error, streamed = max(y.error for y in compared), stream_error(model, network, test)
         self.progress("Comparing", 1, 1)
         # With no softmax and no labels, a vector may be class scores, unless it is like the input.
         vector = 1 < last.size == last.channels != network.input_tensors[0].size
@@ -65,7 +67,7 @@ class HeldOut:
             random_frames=self.samples.random,
             keeps_answers=panel.keeps(found),
             classifier=judge.classifier,
-            error=max(output.error for output in compared),
+            error=error,
             agreement=judge.agreement(outputs) if scores else None,
             accuracy=judge.accuracy(judge.classes(outputs)),
             source_accuracy=judge.accuracy(judge.answers),
@@ -76,6 +78,8 @@ class HeldOut:
             input_grids=model.input_grids,
             threshold=own,
             outputs=tuple(compared) if compared[1:] else (),
+            stream_error=streamed,
+            drifts=streamed is not None and not streamed <= max(ERROR_BOUND, 2 * error),
         )
 
     @cached_property

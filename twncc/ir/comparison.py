@@ -64,6 +64,9 @@ class Comparison:
     Where it gives a single one, that is class 1 above `threshold`.
 
     With several `outputs`, `error` is the worst of theirs. The other scores are the first one's.
+
+    Where a stream would keep a cell's state, `stream_error` is `error` on the frames laid end to
+    end. The network `drifts` if that is over 5%, and over twice `error`.
     """
 
     layers: tuple[ImportedLayer, ...]
@@ -85,3 +88,13 @@ class Comparison:
     input_grids: tuple[InputGrid | None, ...] = ()
     threshold: int | None = None
     outputs: tuple[ComparedOutput, ...] = ()
+    stream_error: float | None = None
+    drifts: bool = False
+
+    @property
+    def drift_in_words(self) -> str:
+        return (
+            f"the network drifts from its model. Its outputs are off by {self.error:.1%} of their "
+            f"spread on frames, but by {self.stream_error:.1%} on frames laid end to end. Import "
+            "the model with frames long enough for its state to settle"
+        )
