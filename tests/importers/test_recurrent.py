@@ -42,6 +42,19 @@ KERAS = {
     "gru": lambda: [layers.GRU(4)],
     "reset first": lambda: [layers.GRU(4, reset_after=False, **EVERY)],
     "relu": lambda: [layers.SimpleRNN(3, "relu", use_bias=False)],
+    "autoencoder.keras": lambda: [
+        layers.GRU(2),
+        layers.Dense(2),
+        layers.RepeatVector(3),
+        layers.SimpleRNN(2, **EVERY),
+        layers.TimeDistributed(layers.BatchNormalization(epsilon=4.0)),
+    ],
+    "steps of a vector": lambda: [
+        layers.Flatten(),
+        layers.Dense(4),
+        layers.Reshape((2, 2)),
+        layers.SimpleRNN(2),
+    ],
     "stacked.keras": lambda: [
         layers.Conv1D(2, 2),
         layers.LSTM(3, recurrent_activation="hard_sigmoid", dropout=0.5, **EVERY),
@@ -66,6 +79,28 @@ def test_a_stream_gives_what_keras_does_for_the_whole_signal(tmp_path):
     signal = FRAMES.reshape(-1, 3)
     ran = twncc.run(imported(model, tmp_path), {"x": signal}, stream=True)
     assert_close(np.ldexp(ran.output, -ran.frac), model(signal[np.newaxis]), within=0.01)
+
+
+def accumulator(decay):
+    """On inputs near 1, its state grows far beyond what a frame shows."""
+    model = keras_model(layers.SimpleRNN(1, None, use_bias=False, **EVERY), shape=(None, 1))
+    model.set_weights([np.ones((1, 1)), np.full((1, 1), decay)])
+    return model, 1 + FRAMES[..., :1] / 8
+
+
+def test_formats_hold_a_state_that_settles_only_in_a_stream(tmp_path):
+    model, frames = accumulator(0.95)
+    twncc.import_model(model, tmp_path, data={"x_train": frames, "x_test": frames})
+    ran = twncc.run(tmp_path, {"x": frames.reshape(-1, 1)}, stream=True)
+    assert_close(np.ldexp(ran.output, -ran.frac), model(frames.reshape(1, -1, 1)), within=0.01)
+
+
+def test_a_network_that_drifts_takes_frames_but_no_stream(tmp_path):
+    model, frames = accumulator(1)
+    result = twncc.import_model(model, tmp_path, data={"x_train": frames, "x_test": frames})
+    assert result.keeps_answers and result.network.layers[-1].format.bits < 16
+    with pytest.raises(twncc.CheckFailed, match=r"drifts from its model.*frames long enough"):
+        twncc.generate(tmp_path, tmp_path / "rtl", stream=True)
 
 
 def test_a_row_of_feature_maps_is_a_step_in_verilog(tmp_path):
@@ -147,7 +182,7 @@ def test_tflite_s_fused_rnn(tmp_path):
     [
         (lambda: [layers.Bidirectional(layers.GRU(2))], "must run forwards only"),
         (lambda: [layers.LSTM(2, go_backwards=True)], "must run forwards only"),
-        (lambda: [layers.GRU(2, stateful=True)], "With --stream, a layer that returns every"),
+        (lambda: [layers.GRU(2, stateful=True)], "`gen --stream` then keeps its state"),
         (lambda: [layers.Masking(), layers.GRU(2)], "no mask"),
         (lambda: [layers.GRU(2, "gelu")], "its activation is 'gelu'; it must be one of tanh"),
         (lambda: [layers.RNN(layers.GRUCell(2))], "use a plain GRU"),

@@ -37,8 +37,9 @@ def upsample(
     # These stand for the axes, which the builder matches with those of the graph's tensor.
     along = zip(sizes, layer.factor, strict=True)
     axes = [Axis(size, 1, 1, 0, size * factor) for size, factor in along]
-    x, own = builder.own_axes(layer.name, x, axes, channels_first=channels_first)
-    layer = replace(layer, factor=tuple(axis.outputs // axis.size for axis in own))
+    if len(x.layout.shape) > 1 or not x.keeps_channels(first=channels_first):
+        x, own = builder.own_axes(layer.name, x, axes, channels_first=channels_first)
+        layer = replace(layer, factor=tuple(axis.outputs // axis.size for axis in own))
     tensor = Tensor(x.layout.shape)
     shape = check_layer(layer, [tensor]).shape
     y = SourceValue.of(builder.apply(layer, x).layer, shape)

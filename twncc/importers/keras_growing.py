@@ -18,7 +18,9 @@ from twncc.ir.windows import Axis
 from twncc.train.layers import as_reals
 
 _TRANSPOSED = (layers.Conv1DTranspose, layers.Conv2DTranspose)
-LAYERS = (*_TRANSPOSED, layers.Resizing, layers.UpSampling1D, layers.UpSampling2D)
+LAYERS = (
+    *_TRANSPOSED, layers.RepeatVector, layers.Resizing, layers.UpSampling1D, layers.UpSampling2D,
+)  # fmt: skip
 OPERATIONS = (RESHAPE, TRANSPOSE, *DEPTH_TO_SPACE)
 _MODES: dict[str, Mode] = {"nearest": "nearest", "bilinear": "linear"}
 
@@ -27,6 +29,7 @@ def convert(
     layer: Any, x: SourceValue, builder: GraphBuilder, *, channels_first: bool
 ) -> SourceValue:
     shape = layer.compute_output_shape((1, *x.shape))[1:]
+    x = x.reshape((1, -1)) if isinstance(layer, layers.RepeatVector) else x
     sizes = channels_last(x.cells, channels_first).shape[:-1]
     grown = shape[1:] if channels_first else shape[:-1]
     if not isinstance(layer, _TRANSPOSED):

@@ -47,7 +47,7 @@ _PASSIVE = (
     layers.RandomTranslation, layers.RandomZoom,
 )  # fmt: skip
 # What a TimeDistributed may hold.
-STEPWISE = (*_DENSE, *ACTIVATION_LAYERS, layers.Dropout, layers.Flatten)
+STEPWISE = (*_DENSE, *ACTIVATION_LAYERS, layers.BatchNormalization, layers.Dropout, layers.Flatten)
 LAYERS = (
     *_PRODUCTS, *_MAXIMA, *_AVERAGES, *_PADS, *_CROPS, *_JOINS, *_SCALES, *_MOVES, *_PASSIVE,
     *ACTIVATION_LAYERS, *keras_growing.LAYERS, *keras_recurrent.CELLS, *qkeras_layers.STAND_INS,

@@ -17,8 +17,9 @@ from twncc.train.layers import as_reals
 CELLS: dict[Any, type[Recurrent]] = {layers.GRU: Gru, layers.LSTM: Lstm, layers.SimpleRNN: Rnn}
 _REFUSED = {
     "go_backwards": ONE_WAY,
-    "stateful": "it is stateful; give its weights to one that is not. With --stream, a layer that "
-    "returns every step keeps its state",
+    "stateful": "it is stateful, and a frame starts from zeros. Give the weights to a copy with "
+    "stateful=False and return_sequences=True, and import that with frames of many steps; "
+    "`gen --stream` then keeps its state",
     "return_state": "it returns its state; leave out return_state",
     "time_major": "it is time_major; the batch must be the first axis",
 }
@@ -54,7 +55,10 @@ def convert(layer: Any, operands: list[Any], builder: GraphBuilder) -> SourceVal
 
 
 def wrapper_error(inner: str) -> TwnccError:
-    return TwnccError(f"it holds a {inner}; it may hold Dense, Dropout, Flatten or an activation")
+    return TwnccError(
+        f"it holds a {inner}; it may hold Dense, BatchNormalization, Dropout, Flatten or an "
+        "activation"
+    )
 
 
 def _name(function: Any) -> str:

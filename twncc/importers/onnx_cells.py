@@ -27,7 +27,10 @@ def plain_cells(
     for node in nodes:
         if node.op_type in CELL_KINDS:
             if read.intersection(node.output[2:]):
-                refusals.note(f"node {node.name!r} (LSTM): its memory, Y_c, cannot be read")
+                refusals.note(
+                    f"node {node.name!r} (LSTM): its memory, Y_c, cannot be read; in PyTorch, "
+                    "write `out, (h, c) = self.lstm(x)` in a module that uses only `out` or `h`"
+                )
             rewritten += rewriting.one_output(node)
         else:
             rewritten += rolled.get("".join(node.output), [node])

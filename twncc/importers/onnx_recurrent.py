@@ -213,7 +213,10 @@ def _cell(node: OnnxNode) -> SourceCell:
     if settings.get("direction", b"forward") != b"forward":
         raise TwnccError(ONE_WAY)
     if node.carriers != (0,) or any(np.any(node.constant(n)) for n in (5, 6)):
-        raise TwnccError("its weights must be constants, and its initial state zeros")
+        raise TwnccError(
+            "its weights must be constants, and its initial state zeros; to carry a state on, let "
+            "the model return every step and take no state, and use `gen --stream`"
+        )
     lengths = node.constant(4)
     if lengths is not None and (lengths != node.shape[0]).any():
         raise TwnccError("its sequence_lens must be the whole frame")

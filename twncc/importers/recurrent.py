@@ -58,6 +58,8 @@ class SourceCell:
 def _each_step(name: str, x: SourceValue, weights: Reals, builder: GraphBuilder) -> SourceValue:
     """The product of each step's features. They may be a whole row or column of feature maps."""
     x.settle(channels_first=False)
+    if len(x.layout.shape) == 1:
+        x = builder.arranged(name, x, channels_first=False)
     *sizes, channels = x.layout.shape
     for time, size in enumerate(sizes):
         steps = np.moveaxis(counted(x.layout.shape), time, 0).reshape(size, -1)
