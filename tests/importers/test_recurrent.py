@@ -149,6 +149,12 @@ def test_onnx(kind, settings, tmp_path):
     assert check(g.save(tmp_path), tmp_path, g.in_runtime(FRAMES)) == [True]
 
 
+@pytest.mark.parametrize("kind", ["Expand", "Tile"])
+def test_onnx_repeats_the_last_step(kind, tmp_path):
+    g = onnx_cell("GRU").then("Gather", [5], axis=1).then(kind, [1, 4, 1])
+    assert check(g.save(tmp_path), tmp_path, g.in_runtime(FRAMES)) == [False]
+
+
 def test_gates_in_the_wrong_order_are_caught(tmp_path, monkeypatch):
     kind, _ = onnx_recurrent._CELLS["LSTM"]
     monkeypatch.setitem(onnx_recurrent._CELLS, "LSTM", (kind, [0, 1, 2, 3]))

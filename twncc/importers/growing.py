@@ -121,13 +121,20 @@ def trimmed(name: str, x: SourceValue, builder: GraphBuilder, shape: Sequence[in
     return builder.crop(f"{name}_trimmed", x, list(map(slice, shape)))
 
 
+def repeats_vector(x: SourceValue, shape: Sequence[int]) -> bool:
+    """Whether `shape` has the one step of `x` at each of its steps."""
+    return len(shape) == 2 and x.shape == (1, shape[1])
+
+
 def tiled(name: str, x: SourceValue, builder: GraphBuilder, shape: Sequence[int]) -> SourceValue:
-    """`x` copied along axes of one up to `shape`, as TensorFlow repeats rows or columns."""
+    """`x` copied along axes of one up to `shape`, which repeats a vector, rows or columns."""
+    if repeats_vector(x, shape):
+        return resize(Upsample(name, (shape[0],)), x, builder, channels_first=False)
     copied = [n for n, size in enumerate(x.shape) if size != shape[n]]
     kept = [n for n in range(len(shape)) if n not in copied]
     between = all(x.shape[n] == 1 and n - 1 in kept and n + 1 in kept for n in copied)
     if not (between and 1 < len(kept) <= 3):
-        raise TwnccError("it is supported only as a way to repeat each row or column")
+        raise TwnccError("it is supported only as a way to repeat a vector, rows or columns")
     factor = tuple(shape[n + 1] if n + 1 in copied else 1 for n in kept[:-1])
     x = x.reshape([shape[n] for n in kept])
     return resize(Upsample(name, factor), x, builder, channels_first=False).reshape(shape)

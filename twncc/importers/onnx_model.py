@@ -10,7 +10,7 @@ import numpy as np
 
 from twncc.datasets.split import Array
 from twncc.errors import TwnccError
-from twncc.importers import onnx_growing, onnx_quantizers, onnx_windows
+from twncc.importers import growing, onnx_growing, onnx_quantizers, onnx_windows
 from twncc.importers.builder import GraphBuilder
 from twncc.importers.functions import FUNCTIONS, SOFTMAXES, power
 from twncc.importers.onnx_cells import CELL_KINDS
@@ -211,7 +211,12 @@ def _convert(
     if len(given) > 1:
         raise TwnccError("of two tensors, only Add, Concat, Mul, Sub and Sum are supported")
     if kind == "Expand":
-        raise TwnccError("it is supported only as the broadcast of a gate, before a Mul")
+        if not growing.repeats_vector(x, node.shape[1:]):
+            raise TwnccError(
+                "it is supported only as the broadcast of a gate, before a Mul, or to repeat a "
+                "vector for each step"
+            )
+        return growing.tiled(node.name, x, builder, node.shape[1:])
     if kind in ("Concat", "Sum"):
         raise TwnccError("it joins the frames with a constant")
     if node.carriers != (0,) and kind not in ("Add", "Mul", "Sub"):

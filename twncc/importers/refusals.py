@@ -69,7 +69,9 @@ _WAYS_ROUND = {
     "Bidirectional QBidirectional BIDIRECTIONAL REVERSE": ONE_WAY,
     "RNN ConvLSTM CuDNN QLSTM QGRU QSimpleRNN": "use a plain GRU, LSTM or SimpleRNN layer",
     "Masking": "every step of a frame counts, so give the model frames of one length and no mask",
-    "UNPACK": "convert a recurrent layer without unroll=True",
+    "UNPACK": "convert a float recurrent layer without unroll=True, or import the Keras model",
+    "CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE": "convert a recurrent layer without "
+    "stateful=True; if it returns every step, `gen --stream` keeps its state",
     "FlexTensorList": "convert a recurrent model with a batch size of 1",
     "Loop Scan": "a recurrent layer must be a GRU, LSTM or RNN node; import a Keras model directly",
     "LayerNorm GroupNorm InstanceNorm RMSNorm UnitNorm LRN LpNorm": "use batch normalisation, "

@@ -13,7 +13,7 @@ from twncc.fixed import Reals
 
 NO_CELL = (
     "it is not the loop of a float GRU, LSTM or SimpleRNN with Keras's usual settings; "
-    "import the Keras model itself, which may have others"
+    "import the Keras model itself, or convert it with reset_after=True and no quantisation"
 )
 _IN_A_STEP = {
     "ADD", "CONCATENATION", "EXPAND_DIMS", "FULLY_CONNECTED", "GATHER", "LESS", "LOGICAL_AND",
