@@ -47,7 +47,7 @@ KERAS = {
         layers.Dense(2),
         layers.RepeatVector(3),
         layers.SimpleRNN(2, **EVERY),
-        layers.TimeDistributed(layers.BatchNormalization(epsilon=4.0)),
+        layers.TimeDistributed(layers.BatchNormalization(axis=1, epsilon=4.0)),
     ],
     "steps of a vector": lambda: [
         layers.Flatten(),

@@ -119,6 +119,8 @@ def convert(
 
 
 def _each_step(layer: Any, x: SourceValue, builder: GraphBuilder) -> SourceValue:
+    if type(layer) is layers.BatchNormalization:
+        return _scale(layer, x, builder, leading=1)
     if (
         type(layer) not in STEPWISE
         or getattr(layer, "axis", -1) != -1
@@ -228,7 +230,7 @@ def _operation(operation: Any, operands: Sequence[Any], builder: GraphBuilder) -
         return builder.concat(name, parts, parts[0].frame_axis(operation.axis))
     x, *more = (operand for operand in operands if isinstance(operand, SourceValue))
     if kind is operations.INDEXING:
-        return builder.crop(name, x, _index(operands[1], x))
+        return _indexed(name, x, operands[1], builder)
     if kind in keras_growing.OPERATIONS:
         return keras_growing.rearranged(operation, x, builder)
     if kind in operations.ACTIVATIONS:
@@ -264,17 +266,21 @@ def _operation(operation: Any, operands: Sequence[Any], builder: GraphBuilder) -
     return builder.scale(name, x, constant if kind is operations.PRODUCT else 1 / constant)
 
 
-def _index(key: Any, x: SourceValue) -> list[slice | int]:
-    """What stands between the brackets of `x[...]`, for each axis of a frame."""
+def _indexed(name: str, x: SourceValue, key: Any, builder: GraphBuilder) -> SourceValue:
+    """`x[key]`, where the first axis is the batch."""
     parts = list(key) if isinstance(key, list | tuple) else [key]
     at = parts.index(...) if ... in parts else len(parts)
-    parts[at : at + 1] = [slice(None)] * (len(x.shape) + 1 - len(parts) + (... in parts))
-    if parts[0] != slice(None) or not all(isinstance(part, slice | int) for part in parts):
-        raise TwnccError("an index must keep the whole batch, and hold only numbers and slices")
-    return parts[1:]
+    named = sum(part is not None and part is not ... for part in parts)
+    parts[at : at + 1] = [slice(None)] * (len(x.shape) + 1 - named)
+    batch, *parts = parts
+    if batch != slice(None) or not all(isinstance(part, slice | int | None) for part in parts):
+        raise TwnccError("an index must keep the whole batch, and hold numbers, slices or None")
+    y = builder.crop(name, x, [part for part in parts if part is not None])
+    return y.reshape(x.cells[*parts].shape)
 
 
-def _scale(layer: Any, x: SourceValue, builder: GraphBuilder) -> SourceValue:
+def _scale(layer: Any, x: SourceValue, builder: GraphBuilder, *, leading: int = 0) -> SourceValue:
+    """`x` has so many `leading` axes, of steps, that the layer does not count."""
     if isinstance(layer, layers.Rescaling):
         a, b = as_reals(layer.scale), as_reals(layer.offset)
         if a.ndim and keras.config.image_data_format() == "channels_first":
@@ -284,7 +290,7 @@ def _scale(layer: Any, x: SourceValue, builder: GraphBuilder) -> SourceValue:
         a = np.maximum(np.sqrt(variance), keras.config.epsilon())
         a, b = (a, b) if layer.invert else (1 / a, -b / a)
     else:
-        axis = x.frame_axis(layer.axis)
+        axis = x.frame_axis(layer.axis + leading * (layer.axis > 0))
         if axis == 0 and len(x.shape) > 1:
             x.settle(channels_first=True)
         folded = batch_norm(
