@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from click.testing import CliRunner
 from scipy.special import softmax
@@ -104,6 +105,15 @@ def test_one_input_gates_the_channels_of_another(tmp_path):
     assert_close(*reals(tmp_path, tmp_path, IMAGES, ROWS), expected, within=0.03)
 
 
+def test_logits_and_their_softmax_share_all_layers(tmp_path):
+    g = Graph(4, batch="n").then("MatMul", RANDOM.normal(size=(4, 3))).then("Add", [0.1, 0.2, 0.3])
+    model = onnx_model(tmp_path, g, {}, [g.last, g.node("Softmax", g.last)])
+    network = twncc.import_model(model, tmp_path, data={"x": ROWS / 30}).network
+    assert len(set(network.output_layers)) == 1
+    for found in reals(network, tmp_path, ROWS / 30):
+        assert_close(found, in_runtime(model, ROWS / 30)[0], within=0.03)
+
+
 def test_a_misread_later_output_is_found(tmp_path, monkeypatch):
     finish = GraphBuilder.finish
 
@@ -195,6 +205,8 @@ def test_int8_tflite_gives_its_integers_at_every_output(tmp_path):
     scores = m.dense(total, (3, 48), grid=(0.5, 11))
     final = m.op("SOFTMAX", scores, grid=(1 / 256, -128), options="Softmax", beta=1.0)
     m.graph.outputs = [final, trunk]
+    named = [schema.TensorMapT("map", trunk), schema.TensorMapT("label", final)]
+    m.file.signatureDefs = [schema.SignatureDefT([schema.TensorMapT("side", side)], named, "main")]
     path, frames = m.save(tmp_path), tflite_models.frames_of((4, 4, 5), "int8", 50)
     inputs = frames[..., :2], frames[::-1, ..., 2:]
     kernels = Interpreter(
@@ -203,7 +215,10 @@ def test_int8_tflite_gives_its_integers_at_every_output(tmp_path):
         experimental_preserve_all_tensors=True,
     )
     kernels.allocate_tensors()
-    found = reals(twncc.import_model(path, tmp_path).network, tmp_path, *inputs)
+    network = twncc.import_model(path, tmp_path).network
+    ports = (*network.inputs, *network.outputs)
+    assert [port.name for port in ports] == ["t0", "side", "label", "map"]
+    found = reals(network, tmp_path, *inputs)
     assert all(len(np.unique(output)) > 20 for output in found)
     for n in range(len(frames)):
         for tensor, x in zip(m.graph.inputs, inputs, strict=True):

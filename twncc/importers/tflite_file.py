@@ -135,7 +135,15 @@ class TfliteFile:
         return list(map(self._tensor, self._graph.outputs))
 
     def name_of(self, tensor: TfliteTensor) -> str:
-        return str((self._graph.tensors[tensor.index].name or b"").decode(errors="replace"))
+        """Of a port. The converter keeps the model's own name only in a signature."""
+        names = (
+            port.name
+            for signature in _listed(self._model.signatureDefs)
+            for port in (*_listed(signature.inputs), *_listed(signature.outputs))
+            if (signature.subgraphIndex, port.tensorIndex) == (0, tensor.index)
+        )
+        name = next(names, None) or self._graph.tensors[tensor.index].name or b""
+        return str(name.decode(errors="replace"))
 
     @cached_property
     def operators(self) -> list[Operator]:

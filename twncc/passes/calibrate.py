@@ -54,8 +54,9 @@ def calibrate(
         for source in set(sources) - set(graph.output_sources):
             if graph.readers[source][-1] == number:
                 del live[source]
-    outputs = [_output(calibration, live[source]).tensor for source in graph.output_sources]
-    return fusion.finish(*outputs, name=name)
+    # Outputs may share a tensor, as logits and their softmax do. It is rounded only once.
+    given = {n: _output(calibration, live[n]).tensor for n in dict.fromkeys(graph.output_sources)}
+    return fusion.finish(*(given[source] for source in graph.output_sources), name=name)
 
 
 def _sites(graph: Graph, *, exact: bool) -> tuple[dict[int, Site], dict[int, Outlook]]:

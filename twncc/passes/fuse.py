@@ -80,7 +80,8 @@ class Fusion:
 
     def finish(self, *outputs: int, name: str) -> Fused:
         draft, values = self._draft, self._values | self._reported
-        given = [_output(draft, self._values[output]) for output in outputs]
+        scaled = {n: _output(draft, self._values[n]) for n in dict.fromkeys(outputs)}
+        given = [scaled[output] for output in outputs]
         named = tuple(Output(draft.name_of(n)) for n in given) if len(given) > 1 else ()
         inputs = tuple(input for _, input in sorted(self._inputs.items()))
         network = Network(name, inputs, draft.finish(*given), named)
