@@ -190,7 +190,8 @@ def test_keras_with_dictionaries_a_shared_layer_and_an_argmax(saved, tmp_path):
     if saved:
         model.save(model := tmp_path / "model.keras")
     options = {"scale": DETECTOR_SCALES, "channel_order": "bgr", "act_bits": 12}
-    assert twncc.import_model(model, tmp_path, data=data, **options).accuracy == 1
+    result = twncc.import_model(model, tmp_path, data=data, **options)
+    assert result.accuracy == 1 and [output.name for output in result.outputs] == ["a", "b", "c"]
     a, b, c = reals(tmp_path, tmp_path, IMAGES, ROWS)
     assert_close(softmax(a, axis=1), expected["a"], within=0.01)
     assert np.mean(b.ravel() == np.ravel(expected["b"])) > 0.99

@@ -79,8 +79,8 @@ def model_calls(model: Any) -> tuple[list[Call], list[Ending]]:
     graph = _graph(model)
     calls = [Call(x._keras_history.operation, (), {}, x.shape[1:]) for x in graph.inputs]
     results, endings = _append(graph, list(map(CallResult, range(len(calls)))), calls), []
-    for tensor, result in zip(graph.outputs, results, strict=True):
-        last, name = calls[result.number], tensor._keras_history.operation.name
+    for name, result in zip(_port_names(graph.output), results, strict=True):
+        last = calls[result.number]
         if type(last.operation) is ARGMAX:
             (scores,) = keras.tree.flatten((last.arguments, last.options))
             endings.append(Ending(name, scores, last.operation.axis or 0))
@@ -98,6 +98,18 @@ def final_argmaxes(calls: list[Call]) -> set[int]:
 
 def model_inputs(model: Any) -> list[Any]:
     return list(_graph(model).inputs)
+
+
+def input_names(model: Any) -> list[str]:
+    return _port_names(_graph(model).input)
+
+
+def _port_names(tensors: Any) -> list[str]:
+    """Each one's key in a dictionary, or else the name of the layer that gives it."""
+    return [
+        "_".join(key for key in path if isinstance(key, str)) or x._keras_history.operation.name
+        for path, x in keras.tree.flatten_with_path(tensors)
+    ]
 
 
 def is_operation(class_name: str) -> bool:

@@ -17,6 +17,7 @@ from twncc.importers.keras_graph import (
     CallResult,
     Ending,
     final_argmaxes,
+    input_names,
     model_calls,
     model_inputs,
 )
@@ -103,8 +104,8 @@ def _outline(
     shapes = [tuple(input.shape[1:]) for input in inputs]
     with refusals.noting():
         shapes = size.fixed(shapes, channels_first=_has_channels_first(calls))
-    along = zip(calls, shapes, strict=False)
-    builder = GraphBuilder(name, [(call.operation.name, [n or 1 for n in s]) for call, s in along])
+    along = zip(input_names(model), shapes, strict=True)
+    builder = GraphBuilder(name, [(title, [n or 1 for n in shape]) for title, shape in along])
     given = zip(shapes, builder.integers([np.dtype(x.dtype) for x in inputs]), strict=True)
     # A tensor is None if its shape is unknown.
     values, final = [None if None in shape else x for shape, x in given], final_argmaxes(calls)
