@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import twncc
 from tests.importers import tflite_models
@@ -201,6 +202,16 @@ def test_a_keras_file(build, tmp_path):
     network = twncc.import_model(tmp_path / "model.keras", tmp_path, input_range=(-1, 1)).network
     assert network.tensors[-1].shape == model.outputs[0].shape[1:]
     assert_close(real_outputs(network, x), np.asarray(model(x)), within=2e-3)
+
+
+def test_a_softmax_in_a_transposed_convolution_of_an_odd_size(tmp_path):
+    from keras import layers
+
+    model = sequential((3, 3, 2), layers.Conv2DTranspose(3, 3, 2, activation="softmax"))
+    x = np.random.default_rng(1).uniform(-1, 1, (6, 3, 3, 2))
+    network = twncc.import_model(model, tmp_path, input_range=(-1, 1)).network
+    found = softmax(real_outputs(network, x).reshape(6, 7, 7, 3), axis=-1)
+    assert_close(found, np.asarray(model(x)), within=0.01)
 
 
 def resize(kind, size, **settings):

@@ -52,8 +52,10 @@ def convert(
     if layer.use_bias:
         bias = as_reals(layer.bias).reshape(-1, *[1] * len(axes) * channels_first)
         y = builder.scale(f"{name}_bias", y, b=bias)
-    y = activate(layer.activation, f"{name}_activation", y, builder)
-    return growing.trimmed(name, y, builder, shape)
+    activated = activate(layer.activation, f"{name}_activation", y, builder)
+    if activated.softmax:  # It adds no layer, and none may follow it.
+        return activate(layer.activation, name, growing.trimmed(name, y, builder, shape), builder)
+    return growing.trimmed(name, activated, builder, shape)
 
 
 def rearranged(operation: Any, x: SourceValue, builder: GraphBuilder) -> SourceValue:
