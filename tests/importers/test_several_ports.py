@@ -114,6 +114,39 @@ def test_logits_and_their_softmax_share_all_layers(tmp_path):
         assert_close(found, in_runtime(model, ROWS / 30)[0], within=0.03)
 
 
+@pytest.mark.parametrize("ending", ["Softmax", "ArgMax"])
+def test_labels_and_argmax_are_for_the_classifier_beside_a_regression(ending, tmp_path):
+    g, x = Graph(4, batch="n"), ROWS / 30
+    box, scores = (g.node("MatMul", "x", g.random.normal(size=(4, n))) for n in (4, 3))
+    labels = in_runtime(onnx_model(tmp_path, g, {}, [scores]), x)[0].argmax(axis=1)
+    model = onnx_model(tmp_path, g, {}, [box, g.node(ending, scores, axis=1)])
+    data = {"x": x, "y": labels}
+    result = twncc.import_model(model, tmp_path, data=data, classes="0,1,2")
+    assert result.source_accuracy == 1 and twncc.run(tmp_path, data).accuracy > 0.95
+    assert [tensor.size for tensor in result.network.with_argmax().output_tensors] == [4, 1]
+
+
+@pytest.mark.parametrize(("frame", "joined"), [((2, 7), False), ((2, 4, 5), True)])
+def test_targets_may_have_their_channels_first(frame, joined, tmp_path):
+    g, others = Graph(*frame, batch="n"), {"other": frame} if joined else {}
+    g = g.then("Add", "other") if joined else g
+    g.then("Conv", g.random.normal(size=(3, 2, 1, 1)[: len(frame) + 1]))
+    model, x = onnx_model(tmp_path, g, others, [g.last]), g.random.random((1 + joined, 40, *frame))
+    (y,) = in_runtime(model, *x)
+    data = {f"x{n}": frames for n, frames in enumerate(x)} | {"y": y}
+    assert twncc.import_model(model, tmp_path, data=data, scale=1).source_rmse < 1e-5
+    assert twncc.run(tmp_path, data).scores.rmse < 0.02 * y.std()
+
+
+def test_a_mask_of_0_and_255_is_two_classes(tmp_path):
+    g = Graph(2, 4, 5, batch="n")
+    model = g.then("Conv", g.random.normal(size=(1, 2, 1, 1))).then("Sigmoid").save(tmp_path)
+    x = g.random.normal(size=(40, 2, 4, 5))
+    data = {"x": x, "y": 255 * (in_runtime(model, x)[0] > 0.5)}
+    twncc.import_model(model, tmp_path, data=data)
+    assert twncc.run(tmp_path, data).scores.mean_iou > 0.95
+
+
 def test_a_misread_later_output_is_found(tmp_path, monkeypatch):
     finish = GraphBuilder.finish
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from twncc.api.budget import BudgetOptions, for_stream
 from twncc.datasets.load import frame_shapes, load_dataset
+from twncc.datasets.masks import for_output
 from twncc.datasets.spec import Data, DataOptions, DataSpec, with_options
 from twncc.datasets.split import Dataset
 from twncc.errors import CheckFailed, TwnccError
@@ -90,7 +91,8 @@ def import_model(
     or else of `data`.
 
     For several inputs, `data` has the arrays `x0`, `x1` and so on, `input_shape` may list a shape
-    for each, and `mean` and `scale` a number for each. Labels are for the first output.
+    for each, and `mean` and `scale` a number for each. Labels are for the first output that ends
+    in a softmax or an argmax, or else for output 0.
 
     Frames have the model's own shape or, for a channels-first model, their channels last. Where
     both are the same shape, `layout` says which: "model" or "channels-last".
@@ -212,7 +214,7 @@ def _samples(
         # With no new frame at all, the network can still be compared with its model.
         if dataset.held_out is not None and dataset.held_out.size:
             dataset = dataset.without_repeats()
-        return for_inputs(dataset, model.given, model.input_grids)
+        return for_output(for_inputs(dataset, model.given, model.input_grids), output.shape)
 
     dataset = load(spec)
     train = dataset.train

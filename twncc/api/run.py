@@ -61,7 +61,7 @@ class RunOutput:
 class RunResult:
     """`output` has a row of integers per frame, each standing for a multiple of `2**-frac`.
 
-    Several `outputs` lie end to end in it, and `frac` and the scores are then the first one's.
+    Several `outputs` lie end to end in it, and `frac` is then the first one's.
 
     `accuracy` is the share of frames whose answer is their label, or None
     without labels. `synthetic` says that the frames came from twncc's generator.
@@ -211,7 +211,7 @@ def _first_frames(dataset: Dataset, count: int | None, *, spanning: bool) -> Dat
 
 def _is_classifier(network: Network, scores: Scores) -> bool:
     may_be = scores.rmse is None and not network.data.regression
-    return scores.accuracy is not None or (may_be and network.output_tensors[0].size > 1)
+    return scores.accuracy is not None or (may_be and network.labelled_tensor.size > 1)
 
 
 def _check_output(path: Path, data: Data, model: Network, *, force: bool) -> None:

@@ -7,12 +7,13 @@ import numpy as np
 from twncc.datasets.checks import is_class_number, is_one_hot
 from twncc.datasets.labels import are_numbers, named_classes, number_names
 from twncc.datasets.spec import DataSpec
-from twncc.datasets.split import DataSplit
+from twncc.datasets.split import Dataset, DataSplit
 from twncc.errors import TwnccError
 from twncc.fixed import Reals
 from twncc.progress import log
 
 _MOST_GUESSED_CLASSES = 32
+_BYTE_MASK = (0, 255)
 
 
 def by_pixel(
@@ -42,6 +43,8 @@ def by_pixel(
     numbered = np.array_equal(values, range(len(values)))
     if spec.regression is None and not spec.classes:
         if not learning:
+            if np.array_equal(values, _BYTE_MASK):
+                return replace(split, targets=np.sign(targets), masks=True)
             # A test split need not show every class.
             few = np.isin(values, range(_MOST_GUESSED_CLASSES)).all()
             return replace(split, masks=bool(few))
@@ -61,6 +64,20 @@ def by_pixel(
     )
     targets = numbers.astype(np.float64)[np.searchsorted(values, targets)]
     return replace(split, targets=targets, masks=True, classes=classes)
+
+
+def for_output(dataset: Dataset, shape: tuple[int, ...]) -> Dataset:
+    """`dataset` with its targets' channels last, if they are first beside an output of `shape`."""
+
+    def moved(split: DataSplit) -> DataSplit:
+        if (
+            split.targets is None
+            or not split.targets.shape[1:] == (shape[-1], *shape[:-1]) != shape
+        ):
+            return split
+        return replace(split, targets=np.moveaxis(split.targets, 1, -1))
+
+    return replace(dataset, train=dataset.train and moved(dataset.train), test=moved(dataset.test))
 
 
 def _channels_last(targets: Reals, frame: tuple[int, ...], shape: tuple[int, ...] | None) -> Reals:

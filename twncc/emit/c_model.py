@@ -82,7 +82,7 @@ def _network_values(network: Network) -> dict[str, Any]:
     return {
         "network": network,
         "class_names": [c_string(name) for name in network.data.classes],
-        "threshold": threshold(network) if network.output_tensors[0].size == 1 else None,
+        "threshold": threshold(network) if network.labelled_tensor.size == 1 else None,
         "inputs": prod(network.input_shape),
         "outputs": prod(network.output_shape),
         "input_ports": inputs,

@@ -37,7 +37,8 @@ class HeldOut:
 
     def compare(self, network: Network, candidate: Conversion) -> Comparison:
         """`network` is that of `candidate`, as it will be saved."""
-        model, test, last = self.model, self.samples.test, network.output_tensors[0]
+        model, test = self.model, self.samples.test
+        last = network.output_tensors[model.labelled]
         self.progress("Comparing", 0, 1)
         expected, final = self._source_outputs
         own = model.source.threshold
@@ -50,7 +51,7 @@ class HeldOut:
             final=final,
         )
         found = network_outputs(network, test)
-        judge, outputs = panel.first, network.split_outputs(found)[0]
+        judge, outputs = panel.labelled, network.split_outputs(found)[model.labelled]
         compared = panel.compared(found)
         layers = _layers(model, candidate, sample(test, shape=network.input_shape))
         error, streamed = max(y.error for y in compared), stream_error(model, network, test)

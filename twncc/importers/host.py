@@ -62,14 +62,20 @@ class RawModel:
         return graph
 
     @property
+    def labelled(self) -> int:
+        """The number of the output that labels are for, as `Network.labelled` will find it."""
+        along = enumerate(self.source.outline.outputs)
+        return next((n for n, output in along if output.softmax or output.argmax), 0)
+
+    @property
     def softmax(self) -> bool:
-        """Of the first output, which is the one that labels are for."""
-        return self.source.outline.outputs[0].softmax
+        """Of the labelled output."""
+        return self.source.outline.outputs[self.labelled].softmax
 
     @property
     def scores(self) -> Tensor:
-        """The first output."""
-        return self.graph.output_tensors[0]
+        """The labelled output."""
+        return self.graph.output_tensors[self.labelled]
 
     @property
     def input_grids(self) -> tuple[InputGrid | None, ...]:

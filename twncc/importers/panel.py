@@ -13,8 +13,8 @@ from twncc.ir.comparison import ComparedOutput
 class Panel:
     """Judges for each output of `model`. Its methods take the frames of all, as one bundle.
 
-    Labels are the first output's. Any other of several outputs, or the first if no labels suit it,
-    is judged by its values, and again after any softmax: users set thresholds on a head's scores.
+    Labels are for one output. Any other of several, or that one if no labels suit it, is judged
+    by its values, and again after any softmax: users set thresholds on a head's scores.
     """
 
     model: RawModel
@@ -34,18 +34,18 @@ class Panel:
         """`expected` is from before any softmax. `final` is from after it, in the source itself."""
         outputs, split = model.source.outline.outputs, model.graph.split_outputs
         before, after = split(expected), split(expected if final is None else final)
-        first = Judge.on(
+        labelled = Judge.on(
             data,
-            before[0],
+            before[model.labelled],
             softmax=model.softmax,
             random=random,
             threshold=threshold,
-            probabilities=after[0],
+            probabilities=after[model.labelled],
         )
         unlabelled, judges = replace(data, y=None, targets=None), list[tuple[Judge, ...]]()
         for number, output in enumerate(outputs):
-            if len(outputs) == 1 or (number == 0 and first.has_labels):
-                judges.append((first,))
+            if len(outputs) == 1 or (number == model.labelled and labelled.has_labels):
+                judges.append((labelled,))
                 continue
             values = [before[number]]
             if output.softmax:
@@ -56,8 +56,8 @@ class Panel:
         return Panel(model, expected, tuple(judges))
 
     @property
-    def first(self) -> Judge:
-        return self.judges[0][0]
+    def labelled(self) -> Judge:
+        return self.judges[self.model.labelled][0]
 
     def keeps(self, outputs: Reals) -> bool:
         return all(judge.keeps(y) for cases in self._cases(outputs) for judge, y in cases)

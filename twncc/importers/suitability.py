@@ -51,7 +51,8 @@ def check_units(model: RawModel, data: DataSplit, frames: Reals, *, scale_named:
             )
     judged = right is not None and len(trial) >= _FRAMES_TO_JUDGE
     if judged and not scale_named and (data.y is None or _has_classes(model, data)):
-        others = ". Labels are for the first output, so leave them out if they are another's"
+        name = model.source.outline.outputs[model.labelled].name
+        others = f". Labels are for the output {name!r}, so leave them out if they are another's"
         raise TwnccError(
             f"{data.source}: the model does little better on its labels than chance; {_SAY_HOW}, "
             f"or pass --scale 1 if they were not{others * bool(model.graph.outputs)}"
@@ -174,7 +175,7 @@ def check_class_names(model: RawModel, data: DataSplit) -> None:
 
 
 def _judge(model: RawModel, data: DataSplit) -> Judge:
-    outputs, *_ = model.graph.split_outputs(model.source_outputs(data))
+    outputs = model.graph.split_outputs(model.source_outputs(data))[model.labelled]
     threshold = model.source.threshold
     return Judge.on(data, outputs, softmax=model.softmax, random=False, threshold=threshold)
 

@@ -1,4 +1,4 @@
-"""What a network's outputs say, and how that scores on a data set. Labels are the first's."""
+"""What a network's outputs say, and how that scores on a data set."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from twncc.datasets.accuracy import classes_of, labels_within
+from twncc.datasets.bundle import slices
 from twncc.datasets.class_order import fits_as_numbered, has_own_numbers, model_order
 from twncc.datasets.labels import numbered
 from twncc.datasets.load import load_dataset
+from twncc.datasets.masks import for_output
 from twncc.datasets.recording import covered, end_to_end
 from twncc.datasets.scores import Scores, class_scores, position_scores, regression_scores
 from twncc.datasets.several import by_input
@@ -32,6 +34,9 @@ def dataset_for(network: Network, data: Data) -> Dataset:
     """The test split of `data`, read as the network's own training data was."""
     inputs = network.inputs
     dataset = for_inputs(_load(network, data, stored_shape(inputs)), inputs, _grids(network))
+    dataset = for_output(dataset, network.labelled_tensor.shape)
+    if network.outputs[1:] and dataset.test.labels is not None:
+        log.info(f"the labels are taken for the output {network.outputs[network.labelled].title!r}")
     parts = by_input(dataset.test, [input.shape for input in inputs])
     for input, part in () if dataset.spec.any_units else zip(inputs, parts, strict=True):
         check_units(input, network.comparison, part, shape=input.shape)
@@ -66,7 +71,7 @@ def recording_for(network: Network, data: Data) -> Dataset:
 
 
 def _load(network: Network, data: Data, shape: tuple[int, ...], *, cut: bool = True) -> Dataset:
-    first, last = network.input_tensors[0], network.output_tensors[0]
+    first, last = network.input_tensors[0], network.labelled_tensor
     per_sample = last.positions == first.positions > 1 and not network.data.classes
     spec = replace(network.data, per_sample=per_sample)
     outputs = last.channels if per_sample else last.size
@@ -110,21 +115,22 @@ def threshold(network: Network) -> int:
     """A single output above this is class 1: zero for a logit, a half if it is never negative."""
     if network.comparison and network.comparison.threshold is not None:
         return network.comparison.threshold
-    frac, ranges = network.output_tensors[0].frac, value_ranges(network)[network.output_sources[0]]
+    frac = network.labelled_tensor.frac
+    ranges = value_ranges(network)[network.output_sources[network.labelled]]
     return 1 << (frac - 1) if frac > 0 and ranges[0].low >= 0 else 0
 
 
 def answers(network: Network, outputs: Ints) -> Ints:
-    """The class of each frame, by its first output."""
-    outputs = _first(network, outputs)
+    """The class of each frame, by its labelled output."""
+    outputs = _labelled(network, outputs)
     if network.ends_in_argmax and outputs[0].size == 1:
         return outputs.reshape(-1)
     return classes_of(outputs, threshold=threshold(network) if outputs[0].size == 1 else 0)
 
 
-def score(network: Network, outputs: Ints, split: DataSplit) -> Scores:
-    """Score `outputs`, a row for each frame of `split`. Labels that do not suit get a warning."""
-    last, outputs = network.output_tensors[0], _first(network, outputs)
+def score(network: Network, bundle: Ints, split: DataSplit) -> Scores:
+    """Score the outputs, a row for each frame of `split`. Labels that do not suit get a warning."""
+    last, outputs = network.labelled_tensor, _labelled(network, bundle)
     if network.ends_in_argmax and last.positions > 1:
         return _position_scores(network, outputs, split)
     if split.targets is not None:
@@ -143,7 +149,7 @@ def score(network: Network, outputs: Ints, split: DataSplit) -> Scores:
     elif split.y is not None:
         count = class_count(network)
         if labels_within(split.y, outputs=count) is not None:
-            return _class_scores(network, answers(network, outputs), split)
+            return _class_scores(network, answers(network, bundle), split)
         log.warning(
             f"{split.source}: no accuracy is given, because the labels go up to {split.y.max()} "
             f"and the network's classes are numbered 0 to {count - 1}"
@@ -151,9 +157,10 @@ def score(network: Network, outputs: Ints, split: DataSplit) -> Scores:
     return Scores()
 
 
-def _first(network: Network, outputs: Ints) -> Ints:
-    """The part of each row that is the first output's."""
-    return outputs[:, : network.output_tensors[0].size] if network.outputs[1:] else outputs
+def _labelled(network: Network, outputs: Ints) -> Ints:
+    """The part of each row that is the labelled output's."""
+    places = slices([tensor.size for tensor in network.output_tensors])
+    return outputs[:, places[network.labelled]] if places[1:] else outputs
 
 
 def _position_scores(network: Network, given: Ints, split: DataSplit) -> Scores:

@@ -63,7 +63,7 @@ class Comparison:
     Where the network takes a model's quantised integers, `input_grids` say what they stand for.
     Where it gives a single one, that is class 1 above `threshold`.
 
-    With several `outputs`, `error` is the worst of theirs. The other scores are the first one's.
+    With several `outputs`, `error` is the worst of theirs. Other scores are the labelled one's.
 
     Where a stream would keep a cell's state, `stream_error` is `error` on the frames laid end to
     end. The network `drifts` if that is over 5%, and over twice `error`.

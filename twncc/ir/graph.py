@@ -280,28 +280,43 @@ class Network(Dataflow):
         return input
 
     @property
+    def classifiers(self) -> list[int]:
+        """The numbers of the outputs that are marked `softmax`, or are an argmax."""
+        return [n for n, output in enumerate(self.outputs) if output.softmax or self._is_argmax(n)]
+
+    @property
+    def labelled(self) -> int:
+        """The number of the output that labels and classes are for: the first classifier, or 0."""
+        return min(self.classifiers, default=0)
+
+    @property
+    def labelled_tensor(self) -> Tensor:
+        return self.output_tensors[self.labelled]
+
+    @property
     def ends_in_argmax(self) -> bool:
-        """Of the first output, which is the one that labels and classes are for."""
-        return isinstance(self.giver(self.output_sources[0]), Argmax)
+        """Of the labelled output."""
+        return self._is_argmax(self.labelled)
 
     @property
     def scores(self) -> Tensor:
-        """The first output or, if that only numbers the largest score, the tensor of the scores."""
-        number = self.output_sources[0] - self.result_of(0)
-        return self.inputs_of(number)[0] if self.ends_in_argmax else self.output_tensors[0]
+        """The labelled output or, if that only numbers the largest score, the scores' tensor."""
+        number = self.output_sources[self.labelled] - self.result_of(0)
+        return self.inputs_of(number)[0] if self.ends_in_argmax else self.labelled_tensor
+
+    def _is_argmax(self, output: int) -> bool:
+        return isinstance(self.giver(self.output_sources[output]), Argmax)
 
     def with_argmax(self, chosen: Sequence[int] | None = None) -> "Network":
         """The network that numbers the first largest score of the `chosen` outputs.
 
-        By default those are the ones that are marked `softmax` or, if none is, all.
+        By default those are the `classifiers` or, if there is none, all.
         """
         layers, outputs = list(self.layers), list(self.outputs)
         if chosen is None:
-            chosen = [n for n, output in enumerate(outputs) if output.softmax] or range(
-                len(outputs)
-            )
+            chosen = self.classifiers or range(len(outputs))
         for number in chosen:
-            if isinstance(self.giver(self.output_sources[number]), Argmax):
+            if self._is_argmax(number):
                 continue
             name = self.fresh_name(f"argmax{number}" if len(outputs) > 1 else "argmax")
             scores = outputs[number].layer
