@@ -103,6 +103,11 @@ def test_a_pad_needs_a_size_that_it_can_reach(keys, words):
         read_architecture({"layer": layers}, data.train, data.test)
 
 
+def test_larger_targets_need_an_architecture_that_upscales(tmp_path):
+    with pytest.raises(twncc.TwnccError, match=r"gives \[6, 8, 3\]; give --arch .* upsampling"):
+        twncc.train_network(tmp_path, data=(X, X.repeat(2, axis=1).repeat(2, axis=2)))
+
+
 def test_the_preset_learns_a_class_for_each_pixel(tmp_path):
     result = twncc.train_network(tmp_path, data=(X[..., 0], 255 * MASK), arch="unet", epochs=30)
     assert result.accuracy > 0.85 and abs(result.float_accuracy - result.accuracy) < 0.02

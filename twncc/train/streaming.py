@@ -78,9 +78,12 @@ def past_start_up(data: DataSplit, graph: Graph) -> DataSplit:
         return data
     if (output := graph.tensors[-1].shape)[:-1] != data.targets.shape[1:-1]:
         padding = "causal" if data.per_sample else "same"
+        advice = f'pad its layers, as with padding = "{padding}"'
+        if data.targets.shape[1:-1] != graph.input_shape[:-1]:
+            advice = "give --arch a file whose strides, pools or upsampling bring a frame to that"
         raise TwnccError(
             f"{data.source}: a frame's targets have shape {list(data.targets.shape[1:])}, and the "
-            f'architecture gives {list(output)}; pad its layers, as with padding = "{padding}"'
+            f"architecture gives {list(output)}; {advice}"
         )
     if len(graph.input_shape) == 2:
         start, stop = steady(graph)
