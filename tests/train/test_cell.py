@@ -70,3 +70,11 @@ def test_a_budget_is_refused(model, tmp_path):
         twncc.train_network(tmp_path, arch="gru", **options)
     with pytest.raises(twncc.TwnccError, match=words):
         twncc.import_model(model, tmp_path, **options)
+
+
+def test_a_sweep_prices_a_cell_at_the_rate_of_its_loop(tmp_path):
+    arch, (x, y) = {"layer": [{"kind": "rnn", "units": 2}, {"kind": "dense"}]}, pulses(24)
+    data = {"x_train": x, "y_train": y, "x_test": x, "y_test": y}
+    swept = twncc.run_sweep(tmp_path, nu=[0.7], data=data, arch=arch, epochs=1, effort="fast")
+    design = twncc.generate(tmp_path / "nu0.7", tmp_path / "rtl", effort="fast")
+    assert swept.points[0].estimated_luts == design.manifest.estimated_luts

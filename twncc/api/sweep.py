@@ -289,7 +289,8 @@ def _measure_area(
     )
     network = replace(network, layers=tuple(layers))
     if budget is None:
-        goal = Goal(serial=serial, input_interval=input_interval)
+        # The default means the fastest rate, which a cell's loop may hold back.
+        goal = Goal(serial=serial, input_interval=input_interval if input_interval > 1 else None)
         schedule = plan_design(network, goal, SearchOptions(effort, jobs=1))
         return Estimate(schedule.adders, schedule.estimated_luts)
     # Given the whole device, the scheduler would fill its block RAM to save logic.
