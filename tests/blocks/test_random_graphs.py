@@ -26,6 +26,8 @@ def test_verilog_equals_the_model(seed, tmp_path, monkeypatch):
     net = random_graph(seed, cells=True)
     net = with_more_ports(seed, net) if seed % 4 == 3 else net
     options = random_graph_options(seed, net)
+    if seed % 5 == 4:
+        options["latency"] = 10**6  # Any limit brings fused forms at every rate.
     try:
         check_in_bench(net, tmp_path, **options)
     except TwnccError as error:
