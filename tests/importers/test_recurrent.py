@@ -4,6 +4,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import onnx
 import pytest
 from keras import layers
 
@@ -153,6 +154,19 @@ def test_onnx(kind, settings, tmp_path):
 def test_onnx_repeats_the_last_step(kind, tmp_path):
     g = onnx_cell("GRU").then("Gather", [5], axis=1).then(kind, [1, 4, 1])
     assert check(g.save(tmp_path), tmp_path, g.in_runtime(FRAMES)) == [False]
+
+
+def test_a_score_that_is_squeezed_to_the_batch_axis(tmp_path):
+    g = (
+        onnx_cell("RNN")
+        .then("Gather", 5, axis=1)
+        .then("MatMul", [[1.0], [-1.0]])
+        .then("Squeeze", [1])
+    )
+    model = g.model()
+    model.graph.output[0].type.tensor_type.shape.dim.add().dim_param = "batch"
+    onnx.save(model, path := tmp_path / "model.onnx")
+    assert check(path, tmp_path, g.in_runtime(FRAMES)) == [False]
 
 
 def test_gates_in_the_wrong_order_are_caught(tmp_path, monkeypatch):

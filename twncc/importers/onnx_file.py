@@ -110,7 +110,7 @@ def _from_batch_first(nodes: list[onnx.NodeProto], input: str) -> list[onnx.Node
 
 
 def _output(graph: onnx.GraphProto, name: str) -> OnnxOutput:
-    scores, axis = _before_argmax(graph, name) or (name, None)
+    scores, axis = _before_argmax(graph, name) or (_before_squeeze(graph, name), None)
     softmax = _quantized_softmax(graph, scores)
     return OnnxOutput(str(name), softmax or scores, softmax is not None, axis)
 
@@ -140,6 +140,17 @@ def _before_argmax(graph: onnx.GraphProto, name: str) -> tuple[str, int] | None:
         if node.op_type not in ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"):
             break
     return None
+
+
+def _before_squeeze(graph: onnx.GraphProto, name: str) -> str:
+    """A last reshape may leave one axis or none, as after a single score. Frames need their own."""
+    declared = next(end.type.tensor_type for end in graph.output if end.name == name)
+    if not declared.HasField("shape") or len(declared.shape.dim) > 1:
+        return name
+    reshapes = (node for node in graph.node if node.op_type in ("Reshape", "Squeeze"))
+    return next(
+        (str(node.input[0]) for node in reshapes if name in node.output and node.input), name
+    )
 
 
 def _quantized_softmax(graph: onnx.GraphProto, output: str) -> str | None:

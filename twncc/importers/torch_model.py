@@ -39,9 +39,15 @@ def read_torch(module: Any, size: FrameSize) -> SourceModel:
         frames = zip(*(torch.tensor(x).split(1) for x in inputs), strict=True)
         with torch.no_grad():
             outputs = zip(*(_tensors(module(*frame)) for frame in frames), strict=True)
-            return [torch.cat(output).numpy() for output in outputs]
+            along = zip(outputs, source.outline.outputs, strict=True)
+            return [_joined(parts, output.value.shape) for parts, output in along]
 
     return replace(source, run=run, framework=f"PyTorch and {source.framework}")
+
+
+def _joined(parts: Sequence[Any], shape: tuple[int, ...]) -> Any:
+    """Batches of one, with any axes that a last `squeeze` took."""
+    return torch.cat([y if y.ndim > 1 else y.reshape(1, *shape) for y in parts]).numpy()
 
 
 def _tensors(result: Any) -> list[Any]:
