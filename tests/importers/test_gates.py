@@ -32,7 +32,11 @@ TABLE, GATE = ["table"], ["table", "multiply"]
 KERAS = {
     "squeeze-and-excite": (lambda x: x * squeezed(x, keepdims=True), GATE),
     "a gate with fewer axes, first": (lambda x: layers.Multiply()([squeezed(x), x]), GATE),
-    "a gate with new axes": (lambda x: x * squeezed(x)[:, None, None], GATE),
+    "a gate with new axes": (lambda x: x * ops.expand_dims(squeezed(x)[:, None], -2), GATE),
+    "a weighted sum": (
+        lambda x: ops.squeeze(ops.sum(x * ops.sigmoid(layers.Dense(1)(x)), (1, 2), True), 1),
+        GATE,
+    ),
     "a gate for each position": (lambda x: ops.sigmoid(layers.Conv2D(1, 1)(x)) * x, GATE),
     "three factors": (lambda x: layers.Multiply()([x, layers.Dense(3)(x), x]), ["multiply"] * 2),
     "hard-swish": (lambda x: layers.Multiply()([x, hard_sigmoid(x)]), TABLE),

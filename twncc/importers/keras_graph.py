@@ -17,18 +17,20 @@ from twncc.errors import TwnccError
 SUM, DIFFERENCE, PRODUCT, NEGATION = numpy.Add, numpy.Subtract, numpy.Multiply, numpy.Negative
 QUOTIENTS = (numpy.Divide, numpy.TrueDivide)
 POWERS = (numpy.Power, numpy.Square)
-CONCATENATION, INDEXING, MEAN = numpy.Concatenate, numpy.GetItem, numpy.Mean
+CONCATENATION, INDEXING = numpy.Concatenate, numpy.GetItem
+MEAN, TOTAL = numpy.Mean, numpy.Sum
 ACTIVATIONS = {
     nn.HardSigmoid: "hard_sigmoid", nn.HardSilu: "hard_silu", nn.Relu: "relu", nn.Relu6: "relu6",
     nn.Sigmoid: "sigmoid", nn.Silu: "silu", numpy.Tanh: "tanh",
 }  # fmt: skip
 ARGMAX, SPLIT = numpy.Argmax, numpy.Split
 RESHAPE, TRANSPOSE = numpy.Reshape, numpy.Transpose
+EXPAND_DIMS, SQUEEZE = numpy.ExpandDims, numpy.Squeeze
 # Empty in the older versions of Keras 3.
 DEPTH_TO_SPACE = tuple(kind for name, kind in vars(nn).items() if name == "DepthToSpace")
 OPERATIONS = (
-    SUM, DIFFERENCE, PRODUCT, NEGATION, *QUOTIENTS, CONCATENATION, INDEXING, MEAN, ARGMAX,
-    SPLIT, RESHAPE, TRANSPOSE, *POWERS, *DEPTH_TO_SPACE, *ACTIVATIONS,
+    SUM, DIFFERENCE, PRODUCT, NEGATION, *QUOTIENTS, CONCATENATION, INDEXING, MEAN, TOTAL, ARGMAX,
+    SPLIT, RESHAPE, TRANSPOSE, EXPAND_DIMS, SQUEEZE, *POWERS, *DEPTH_TO_SPACE, *ACTIVATIONS,
 )  # fmt: skip
 
 

@@ -10,7 +10,7 @@ from twncc.errors import TwnccError
 from twncc.importers import growing
 from twncc.importers.builder import GraphBuilder
 from twncc.importers.keras_activations import activate
-from twncc.importers.keras_graph import DEPTH_TO_SPACE, RESHAPE, TRANSPOSE
+from twncc.importers.keras_graph import DEPTH_TO_SPACE, EXPAND_DIMS, RESHAPE, SQUEEZE, TRANSPOSE
 from twncc.importers.values import SourceValue, channels_last
 from twncc.ir.ops import Upsample
 from twncc.ir.ops.upsample import Mode
@@ -21,7 +21,7 @@ _TRANSPOSED = (layers.Conv1DTranspose, layers.Conv2DTranspose)
 LAYERS = (
     *_TRANSPOSED, layers.RepeatVector, layers.Resizing, layers.UpSampling1D, layers.UpSampling2D,
 )  # fmt: skip
-OPERATIONS = (RESHAPE, TRANSPOSE, *DEPTH_TO_SPACE)
+OPERATIONS = (RESHAPE, TRANSPOSE, EXPAND_DIMS, SQUEEZE, *DEPTH_TO_SPACE)
 _MODES: dict[str, Mode] = {"nearest": "nearest", "bilinear": "linear"}
 
 
@@ -66,6 +66,12 @@ def rearranged(operation: Any, x: SourceValue, builder: GraphBuilder) -> SourceV
         batch, *axes = operation.axes or [-1]
         if batch % (len(x.shape) + 1) == 0:
             return x.transpose(list(map(x.frame_axis, axes)))
+    elif isinstance(operation, (EXPAND_DIMS, SQUEEZE)):
+        change: Any = np.expand_dims if isinstance(operation, EXPAND_DIMS) else np.squeeze
+        axes = np.ravel(operation.axis or 0).tolist()
+        cells = change(x.cells[np.newaxis], tuple(axes))
+        if cells.ndim > 1 and all(axis % max(cells.ndim, len(x.shape) + 1) for axis in axes):
+            return x.reshape(cells.shape[1:])
     else:
         batch, *shape = np.ravel(operation.newshape).tolist()
         if prod(shape) == prod(x.shape) or (batch == 1 and -1 in shape):

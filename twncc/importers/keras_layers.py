@@ -242,10 +242,12 @@ def _operation(operation: Any, operands: Sequence[Any], builder: GraphBuilder) -
             raise TwnccError("its exponent must be a constant")
         exponent = as_reals(operands[1] if operands[1:] else 2)
         return builder.apply(Function(name, power(exponent)), x)
-    if kind is operations.MEAN:
+    if kind in (operations.MEAN, operations.TOTAL):
         listed = [0] if operation.axis is None else np.ravel(operation.axis).tolist()
         axes = [x.frame_axis(axis) for axis in listed]
         y = builder.reduce(name, x, AveragePool, axes)
+        if kind is operations.TOTAL:
+            y = builder.scale(f"{name}_scale", y, x.cells.size / y.cells.size)
         return y if operation.keepdims else y.reshape(np.delete(y.shape, axes).tolist())
     if more and kind is operations.SUM:
         return builder.add(name, [x, *more])
