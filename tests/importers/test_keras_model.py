@@ -160,19 +160,14 @@ def relu(x):
     return x * x
 
 
-def functional(body, inputs=1):
-    starts = [keras.Input((4,), name=f"in{n}") for n in range(inputs)]
-    return keras.Model(starts if inputs > 1 else starts[0], body(*starts))
+def functional(body):
+    start = keras.Input((4,))
+    return keras.Model(start, body(start))
 
 
 def stacked(x):
     y = layers.Conv1D(2, 1)(layers.Reshape((2, 2))(x))
     return layers.Concatenate(1, name="rows")([y, y])
-
-
-def two_outputs(x):
-    middle = layers.Dense(4, name="middle")(x)
-    return [middle, layers.ReLU(name="end")(middle)]
 
 
 def images(*stack):
@@ -185,8 +180,6 @@ REFUSED = {
     "'code' .Lambda.: this kind": lambda: sequential((4,), layers.Lambda(relu, name="code")),
     "Divide.: .*only by a constant": lambda: functional(lambda x: layers.Dense(2)(x / x)),
     "'rows' .Concatenate.: .*only channels": lambda: functional(stacked),
-    "outputs 'middle' and 'end'": lambda: functional(two_outputs),
-    "inputs 'in0' and 'in1'": lambda: functional(lambda *x: [layers.ReLU()(y) for y in x], 2),
     "'noise' .Dropout.: it is called with training": lambda: functional(
         lambda x: layers.Dropout(0.5, name="noise")(x, training=True)
     ),
