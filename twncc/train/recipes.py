@@ -11,7 +11,7 @@ _MANY_FRAMES = 20_000
 # Work is counted in multiplications. A value that a layer gives takes the time of so many, and a
 # step has a fixed part.
 _WORK_OF_A_VALUE, _WORK_OF_A_STEP = 35, 2.5e7
-_MOST_WORK = 6e12
+_MOST_WORK = 8e12
 _MOST_STEPS_OF_A_TABLE = 10_000
 _LEAST_EPOCHS, _MOST_EPOCHS, _MOST_EPOCHS_OF_A_TABLE = 12, 60, 320
 _DECAYED_ROWS, _MOST_REGRESSION_RATE = 600, 0.016
